@@ -1,0 +1,5 @@
+//! Float formats, and exact arithmetic on their bit patterns.
+
+mod kind;
+
+pub use kind::{FloatKind, Format, Specials};

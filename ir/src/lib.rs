@@ -1,0 +1,36 @@
+//! The IR of the hemi compiler back end: typed SSA with block parameters.
+//!
+//! A [`Module`] holds symbols and [`Function`]s. A function holds dense arrays of blocks,
+//! instructions and values, named by 32-bit handles. [`Opcode`] is the one table of operations.
+//! `docs/ir.md` is the reference for what they mean.
+//!
+//! This crate is internal: only what the `hemi` crate re-exports is public API.
+
+pub mod analysis;
+mod cursor;
+mod diagnostic;
+pub mod float;
+mod function;
+mod inst;
+mod module;
+mod opcode;
+mod signature;
+pub mod ssa;
+mod types;
+
+pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
+pub use cursor::{Cursor, Operand};
+pub use diagnostic::{Diagnostic, Loc, SourceFile, SourceFiles};
+pub use float::FloatKind;
+pub use function::{Block, Constant, Edge, Function, Inst, Slot, SlotData, Value, ValueDef, Values};
+pub use inst::{
+    Access, AliasClass, Align, AtomicOp, Effects, Flags, FloatClass, FloatCond, Imm, InstData, IntCond,
+    MemoryOrder,
+};
+pub use module::{
+    Data, FunctionDecl, Initializer, Inlining, Linkage, Module, Relocation, Symbol, SymbolData, SymbolKind,
+    Symbols,
+};
+pub use opcode::{Domain, Form, ImmKind, Opcode};
+pub use signature::{Extension, Param, Passing, Signature};
+pub use types::{Scalar, Type, sign_extend};

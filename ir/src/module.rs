@@ -1,0 +1,209 @@
+//! A unit of compilation: named functions and data.
+
+use std::ops::{Index, IndexMut};
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+
+use crate::{Align, Function, Loc, Signature, SourceFiles};
+
+/// A named function or piece of data.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(u32);
+entity_impl!(Symbol, "symbol");
+
+/// Who else can name a symbol. A symbol that the module does not define is imported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Linkage {
+    /// This module alone.
+    Local,
+    /// Every module.
+    #[default]
+    Global,
+    /// Every module, and another definition may replace this one. Imported, it may be missing.
+    Weak,
+}
+
+/// Whether calls to a function are replaced by its body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Inlining {
+    /// Where it pays.
+    #[default]
+    Auto,
+    /// Wherever it can be done.
+    Always,
+    /// Nowhere.
+    Never,
+}
+
+/// What callers know of a function.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FunctionDecl {
+    /// The parameters and results, as the frontend declared them.
+    pub signature: Signature,
+    /// Whether calls are inlined.
+    pub inlining: Inlining,
+}
+
+/// Eight bytes of data that hold an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    /// Where in the data the address goes.
+    pub offset: u64,
+    /// Whose address it is.
+    pub target: Symbol,
+    /// Bytes added to the address.
+    pub addend: i64,
+}
+
+/// The first contents of a piece of data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Initializer {
+    /// The size in bytes.
+    pub size: u64,
+    /// The leading bytes. The rest are zero.
+    pub bytes: Vec<u8>,
+    /// Addresses that replace some of the bytes, by rising offset.
+    pub relocations: Vec<Relocation>,
+}
+
+/// A global variable or constant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Data {
+    /// The alignment of its address.
+    pub align: Align,
+    /// Whether the program may write it.
+    pub writable: bool,
+    /// Whether each thread has its own copy, whose address `thread_local` gives.
+    pub thread_local: bool,
+    /// The contents, or `None` if another module defines them.
+    pub initializer: Option<Initializer>,
+}
+
+/// What a symbol names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    /// A function. It is defined here if [`Module::functions`] holds a body for it.
+    Function(FunctionDecl),
+    /// Data.
+    Data(Data),
+}
+
+/// A symbol's name and properties.
+#[derive(Clone, Debug)]
+pub struct SymbolData {
+    name: Box<str>,
+    /// Who else can name it.
+    pub linkage: Linkage,
+    /// Whether it stays within the program or shared library that it is linked into.
+    pub hidden: bool,
+    /// What it names.
+    pub kind: SymbolKind,
+    /// Where it was declared.
+    pub loc: Loc,
+}
+
+impl SymbolData {
+    /// The name, as the linker sees it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The declaration, if the symbol names a function.
+    pub fn function(&self) -> Option<&FunctionDecl> {
+        match &self.kind {
+            SymbolKind::Function(decl) => Some(decl),
+            SymbolKind::Data(_) => None,
+        }
+    }
+
+    /// The data, if the symbol names any.
+    pub fn data(&self) -> Option<&Data> {
+        match &self.kind {
+            SymbolKind::Data(data) => Some(data),
+            SymbolKind::Function(_) => None,
+        }
+    }
+}
+
+/// The symbols of a module, in the order of declaration.
+#[derive(Clone, Debug, Default)]
+pub struct Symbols {
+    table: PrimaryMap<Symbol, SymbolData>,
+    by_name: FxHashMap<Box<str>, Symbol>,
+}
+
+impl Symbols {
+    /// Adds a symbol.
+    ///
+    /// # Errors
+    ///
+    /// If the name is taken, the symbol that has it.
+    pub fn declare(&mut self, name: &str, linkage: Linkage, kind: SymbolKind) -> Result<Symbol, Symbol> {
+        if let Some(taken) = self.lookup(name) {
+            return Err(taken);
+        }
+        let data = SymbolData { name: name.into(), linkage, hidden: false, kind, loc: Loc::UNKNOWN };
+        let symbol = self.table.push(data);
+        self.by_name.insert(name.into(), symbol);
+        Ok(symbol)
+    }
+
+    /// The symbol with this name.
+    pub fn lookup(&self, name: &str) -> Option<Symbol> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The symbol's properties, or `None` for a handle from another module.
+    pub fn get(&self, symbol: Symbol) -> Option<&SymbolData> {
+        self.table.get(symbol)
+    }
+
+    /// Every symbol.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Symbol, &SymbolData)> {
+        self.table.iter()
+    }
+}
+
+impl Index<Symbol> for Symbols {
+    type Output = SymbolData;
+
+    fn index(&self, symbol: Symbol) -> &SymbolData {
+        &self.table[symbol]
+    }
+}
+
+impl IndexMut<Symbol> for Symbols {
+    fn index_mut(&mut self, symbol: Symbol) -> &mut SymbolData {
+        &mut self.table[symbol]
+    }
+}
+
+/// Functions and data that are compiled together.
+///
+/// Bodies are kept apart from the symbols, so that passes can change several bodies at once while
+/// they all read the symbols. The optimizer drops the bodies and contents of local symbols that
+/// nothing refers to; such a symbol is then left out of every output.
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The target triple that the module was made for, if it is tied to one.
+    pub triple: Option<String>,
+    /// The CPU that the module was made for, if any.
+    pub cpu: Option<String>,
+    /// The files that locations refer to.
+    pub files: SourceFiles,
+    /// Everything that the module defines or imports.
+    pub symbols: Symbols,
+    /// The bodies of the functions that it defines.
+    pub functions: Vec<Function>,
+}
+
+impl Module {
+    /// The body of the function with this name. It takes time in step with the number of functions.
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        let symbol = self.symbols.lookup(name)?;
+        self.functions.iter().find(|func| func.symbol == symbol)
+    }
+}

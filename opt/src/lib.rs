@@ -1,0 +1,3 @@
+//! The optimizer and legalizer of the hemi compiler back end.
+//!
+//! This crate is internal: only what the `hemi` crate re-exports is public API.

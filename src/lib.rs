@@ -1,0 +1,1 @@
+//! A retargetable SSA compiler back end.
