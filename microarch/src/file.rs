@@ -1,0 +1,141 @@
+//! Reads and checks a model file.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use hemi_ir::{Diagnostic, Type};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::model::{Timings, unknown_feature};
+use crate::{Arch, Caches, Class, Core, Feature, Features, Model, Timing};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ModelFile {
+    name: String,
+    source: String,
+    arch: Arch,
+    features: Vec<Spanned<String>>,
+    core: Spanned<Core>,
+    caches: Spanned<Caches>,
+    timings: Spanned<BTreeMap<Spanned<String>, Row>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    latency: Spanned<f32>,
+    /// Without it, each port starts one micro-operation a cycle.
+    throughput: Option<Spanned<f32>>,
+    ports: Spanned<Vec<Spanned<String>>>,
+}
+
+/// The bytes of the file that are at fault, and why.
+type Fault = (Range<usize>, String);
+
+impl Model {
+    /// Reads a model file.
+    ///
+    /// # Errors
+    ///
+    /// The first fault in it, with its line and field.
+    pub fn parse(file_name: &str, text: &str) -> Result<Model, Diagnostic> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let syntax = |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().to_owned());
+        toml::from_str(text).map_err(syntax).and_then(ModelFile::check).map_err(|(span, message)| {
+            let before = &text[..span.start];
+            let column = before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1;
+            Diagnostic::at(file_name, before.matches('\n').count() as u32 + 1, column as u32, message)
+        })
+    }
+}
+
+impl ModelFile {
+    fn check(self) -> Result<Model, Fault> {
+        let feature = |name: &Spanned<String>| {
+            Feature::from_name(self.arch, name.get_ref()).ok_or_else(|| {
+                (name.span(), format!("features: {}", unknown_feature(self.arch, name.get_ref())))
+            })
+        };
+        let features: Features = self.features.iter().map(feature).collect::<Result<_, _>>()?;
+        let (core, caches) = (self.core.get_ref(), self.caches.get_ref());
+        for (span, holds, message) in [
+            (self.core.span(), core.issue_width > 0, "core.issue_width must be at least 1"),
+            (self.core.span(), (1..=32).contains(&core.ports.len()), "core.ports must name 1 to 32 ports"),
+            (
+                self.core.span(),
+                core.fetch_alignment.is_power_of_two(),
+                "core.fetch_alignment must be a power of two",
+            ),
+            (
+                self.core.span(),
+                core.vector_bits == 0 || core.vector_bits.is_power_of_two(),
+                "core.vector_bits must be 0 or a power of two",
+            ),
+            (self.caches.span(), caches.line.is_power_of_two(), "caches.line must be a power of two"),
+        ] {
+            if !holds {
+                return Err((span, message.to_owned()));
+            }
+        }
+        let timings = self.check_timings()?;
+        let ModelFile { name, source, arch, core, caches, .. } = self;
+        Ok(Model {
+            name,
+            source,
+            arch,
+            features,
+            core: core.into_inner(),
+            caches: caches.into_inner(),
+            timings,
+        })
+    }
+
+    fn check_timings(&self) -> Result<Vec<Timings>, Fault> {
+        let mut any = vec![None; Class::ALL.len()];
+        let mut by_type = vec![Vec::new(); Class::ALL.len()];
+        for (key, row) in self.timings.get_ref() {
+            let field = format!("timings.{}", key.get_ref());
+            let (name, ty) =
+                key.get_ref().split_once('-').map_or((&key.get_ref()[..], None), |(a, b)| (a, Some(b)));
+            let class = Class::ALL.iter().find(|class| class.name() == name);
+            let class = *class.ok_or_else(|| (key.span(), format!("{field}: there is no class `{name}`")))?;
+            let timing = self.check_row(&field, row)?;
+            match ty.map(|name| Type::from_name(name).ok_or(name)) {
+                None => any[class as usize] = Some(timing),
+                Some(Ok(ty)) => by_type[class as usize].push((ty, timing)),
+                Some(Err(name)) => return Err((key.span(), format!("{field}: there is no type `{name}`"))),
+            }
+        }
+        let mut timings: Vec<Timings> = Vec::new();
+        for (&class, (any, by_type)) in Class::ALL.iter().zip(any.into_iter().zip(by_type)) {
+            let any = any.or_else(|| class.fallback().map(|fallback| timings[fallback as usize].any));
+            let any =
+                any.ok_or_else(|| (self.timings.span(), format!("timings.{} is missing", class.name())))?;
+            timings.push(Timings { any, by_type });
+        }
+        Ok(timings)
+    }
+
+    fn check_row(&self, field: &str, row: &Row) -> Result<Timing, Fault> {
+        let mut ports = 0u32;
+        for port in row.ports.get_ref() {
+            let name = port.get_ref();
+            let index = self.core.get_ref().ports.iter().position(|known| known == name);
+            ports |= 1
+                << index
+                    .ok_or_else(|| (port.span(), format!("{field}.ports: core.ports has no `{name}`")))?;
+        }
+        if ports == 0 {
+            return Err((row.ports.span(), format!("{field}.ports names no port")));
+        }
+        let cycles = |name: &str, figure: &Spanned<f32>| match *figure.get_ref() {
+            cycles if cycles > 0.0 && cycles <= 1e4 => Ok(cycles),
+            _ => Err((figure.span(), format!("{field}.{name} must be above 0 and at most 10000"))),
+        };
+        let pipelined = Ok(1.0 / ports.count_ones() as f32);
+        let throughput = row.throughput.as_ref().map_or(pipelined, |figure| cycles("throughput", figure))?;
+        Ok(Timing { latency: cycles("latency", &row.latency)?, throughput, ports })
+    }
+}

@@ -1,0 +1,47 @@
+//! For each architecture, the contract between the legalizer and the back end: the types that
+//! registers hold, and the shapes that are selected, with the micro-operations that they become.
+
+mod scalar;
+mod x86_64;
+
+use hemi_ir::Type;
+
+use crate::{Arch, Class, Features, Shape};
+
+/// The registers that can hold values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers {
+    /// How many hold integers and addresses.
+    pub integer: u32,
+    /// How many hold floats and vectors.
+    pub vector: u32,
+    /// How many hold masks. With none, masks live as lane masks in the vector registers.
+    pub mask: u32,
+    /// The width of a vector register: 0 if they hold only scalars.
+    pub vector_bits: u32,
+}
+
+/// The addresses that a load or store computes by itself, besides a base plus a small constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Addressing {
+    /// The factors by which it can multiply an index register that it adds to those.
+    pub index_scales: &'static [u64],
+    /// Whether arithmetic can take an operand straight from memory.
+    pub memory_operands: bool,
+}
+
+/// The tables of one architecture.
+pub(crate) struct Isa {
+    pub(crate) registers: fn(Features) -> Registers,
+    pub(crate) addressing: Addressing,
+    pub(crate) is_legal_type: fn(Type, Features) -> bool,
+    /// It is asked only about shapes whose types are legal.
+    pub(crate) select: fn(Shape, Features) -> Option<&'static [Class]>,
+}
+
+pub(crate) fn of(arch: Arch) -> &'static Isa {
+    match arch {
+        Arch::X86_64 => &x86_64::ISA,
+        Arch::Aarch64 | Arch::Riscv64 => &scalar::ISA,
+    }
+}

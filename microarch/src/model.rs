@@ -1,0 +1,165 @@
+//! The description of one CPU, and the questions that passes ask of it.
+
+use hemi_ir::{Diagnostic, Type};
+use serde::Deserialize;
+
+use crate::isa::{self, Addressing, Isa, Registers};
+use crate::{Arch, Class, Feature, Features, Shape, Timing};
+
+/// A pair of adjacent instructions that the core runs as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fusion {
+    /// A comparison and the branch on it.
+    CompareBranch,
+    /// Arithmetic that sets flags, and the branch on them.
+    ArithmeticBranch,
+    /// A shift and the addition of its result.
+    ShiftAdd,
+    /// The two halves of an address.
+    AddressHalves,
+}
+
+/// How a core runs instructions.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Core {
+    /// Micro-operations that can start in a cycle.
+    pub issue_width: u32,
+    /// Micro-operations that can be in flight out of order: 0 for a core that runs in order.
+    pub reorder_buffer: u32,
+    /// Cycles that a wrongly predicted branch loses.
+    pub mispredict_penalty: u32,
+    /// The alignment in bytes of the blocks in which it fetches instructions.
+    pub fetch_alignment: u32,
+    /// The widest vectors that pay, in bits. The features may allow less.
+    pub vector_bits: u32,
+    /// The pairs that it fuses.
+    #[serde(default)]
+    pub fusion: Vec<Fusion>,
+    /// The names of its execution ports.
+    pub ports: Vec<String>,
+    /// The passes that do not pay on it, and that run only on request.
+    #[serde(default)]
+    pub passes_off: Vec<String>,
+}
+
+/// The data caches, as one core sees them. Sizes are in bytes, and 0 for a level that is absent.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Caches {
+    /// The size of a line.
+    pub line: u32,
+    /// The first level.
+    pub l1: u64,
+    /// The second level.
+    pub l2: u64,
+    /// The third level.
+    pub l3: u64,
+    /// Cycles that a load takes when it misses every level.
+    pub memory_latency: u32,
+    /// The longest stride that the hardware prefetches by itself: 0 if it does not.
+    pub prefetched_stride: u32,
+}
+
+/// The timings of one class: one for any type, and exceptions for a lane type or an exact vector type.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Timings {
+    pub(crate) any: Timing,
+    pub(crate) by_type: Vec<(Type, Timing)>,
+}
+
+/// A CPU: its architecture, its features, and what its instructions cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// The name that `--cpu` takes.
+    pub name: String,
+    /// Where the figures came from.
+    pub source: String,
+    /// The architecture.
+    pub arch: Arch,
+    /// The extensions that code may use.
+    pub features: Features,
+    /// How it runs instructions.
+    pub core: Core,
+    /// Its caches.
+    pub caches: Caches,
+    /// One entry for each of [`Class::ALL`].
+    pub(crate) timings: Vec<Timings>,
+}
+
+impl Model {
+    fn isa(&self) -> &'static Isa {
+        isa::of(self.arch)
+    }
+
+    /// Whether code may use a feature.
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.has(feature)
+    }
+
+    /// The model with features switched on and off by a list such as `+avx2,-f16c`.
+    ///
+    /// # Errors
+    ///
+    /// If an item has no sign, or names no feature of the architecture.
+    pub fn with_features(mut self, list: &str) -> Result<Model, Diagnostic> {
+        for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            let name = item.strip_prefix(['+', '-']).ok_or_else(|| {
+                Diagnostic::new(format!("the feature `{item}` needs a sign: `+{item}` or `-{item}`"))
+            })?;
+            let feature = Feature::from_name(self.arch, name)
+                .ok_or_else(|| Diagnostic::new(unknown_feature(self.arch, name)))?;
+            self.features = if item.starts_with('+') {
+                self.features.with(feature)
+            } else {
+                self.features.without(feature)
+            };
+        }
+        Ok(self)
+    }
+
+    /// The registers that hold values.
+    pub fn registers(&self) -> Registers {
+        (self.isa().registers)(self.features)
+    }
+
+    /// The addresses that a load or store computes by itself.
+    pub fn addressing(&self) -> Addressing {
+        self.isa().addressing
+    }
+
+    /// The width in bits of the vectors that loops should use: 0 if there are none.
+    pub fn vector_bits(&self) -> u32 {
+        self.core.vector_bits.min(self.registers().vector_bits)
+    }
+
+    /// Whether one register holds a value of the type.
+    pub fn is_legal_type(&self, ty: Type) -> bool {
+        (self.isa().is_legal_type)(ty, self.features)
+    }
+
+    /// Whether the back end selects the shape. The legalizer expands all others.
+    pub fn is_legal(&self, shape: Shape) -> bool {
+        self.micro_ops(shape).is_some()
+    }
+
+    /// The micro-operations that a legal shape becomes, each depending on the one before.
+    pub fn micro_ops(&self, shape: Shape) -> Option<&'static [Class]> {
+        let held = self.is_legal_type(shape.operand) && self.is_legal_type(shape.result);
+        held.then(|| (self.isa().select)(shape, self.features)).flatten()
+    }
+
+    /// The timing of a micro-operation on a type.
+    pub fn timing(&self, class: Class, ty: Type) -> Timing {
+        let timings = &self.timings[class as usize];
+        let row = |key| timings.by_type.iter().find(|(ty, _)| *ty == key).map(|&(_, timing)| timing);
+        row(ty).or_else(|| row(ty.lane())).unwrap_or(timings.any)
+    }
+}
+
+pub(crate) fn unknown_feature(arch: Arch, name: &str) -> String {
+    let known: Vec<_> =
+        Feature::ALL.iter().filter(|known| known.arch() == arch).map(|known| known.name()).collect();
+    format!("{arch} has no feature `{name}`; it has {}", known.join(", "))
+}

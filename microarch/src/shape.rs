@@ -1,0 +1,130 @@
+//! The part of an IR instruction that decides whether it is legal and what it costs.
+
+use hemi_ir::{Flags, Function, Imm, Inst, IntCond, Opcode, Type};
+
+/// An operation at its types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// The operation.
+    pub opcode: Opcode,
+    /// The type of the main operand: the data of a store, the arms of a `select`, the factors of a
+    /// dot product, and else the first. A load has its result's type here.
+    pub operand: Type,
+    /// The type of the result, or `operand` if there is not exactly one.
+    pub result: Type,
+    /// What else matters.
+    pub detail: Detail,
+}
+
+/// What matters about an instruction besides its opcode and types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    /// Nothing.
+    None,
+    /// A shift or rotation whose count is one constant in every lane.
+    ConstantCount,
+    /// A vector shift or rotation whose count is a `splat`.
+    UniformCount,
+    /// A truncation with these of the flags `nsw` and `nuw`, which a saturating pack needs.
+    Fits(Flags),
+    /// The relation of an `icmp`.
+    Cond(IntCond),
+    /// A `select` of whole vectors by one `bool`.
+    WholeValue,
+    /// The operation of a `reduce`.
+    Reduce(Opcode),
+    /// The pattern of a `shuffle`.
+    Shuffle(ShuffleKind),
+}
+
+/// How hard a shuffle is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ShuffleKind {
+    /// The low lanes of one operand, which need no instruction.
+    LowPart,
+    /// Any other aligned part of one operand, or both operands in a row.
+    WholeParts,
+    /// One lane in every lane.
+    Broadcast,
+    /// Each lane keeps its place, and comes from either operand.
+    Blend,
+    /// Any other pattern.
+    General {
+        /// Whether it reads both operands.
+        two_inputs: bool,
+        /// Whether a lane leaves its 128-bit part of the register.
+        crosses_parts: bool,
+    },
+}
+
+impl ShuffleKind {
+    /// Classifies the picking of `indices` from two operands of type `operand`.
+    pub fn of(operand: Type, indices: &[u16]) -> ShuffleKind {
+        let lanes = operand.lanes();
+        let first = usize::from(indices[0]);
+        let picks = || indices.iter().map(|&index| usize::from(index)).enumerate();
+        let two_inputs = picks().any(|(_, from)| from / lanes != first / lanes);
+        let per_part = (128 / operand.lane_bits()) as usize;
+        if picks().all(|(to, from)| from == first + to) && first % indices.len() == 0 {
+            if first % lanes == 0 && !two_inputs { ShuffleKind::LowPart } else { ShuffleKind::WholeParts }
+        } else if picks().all(|(_, from)| from == first) {
+            ShuffleKind::Broadcast
+        } else if picks().all(|(to, from)| from % lanes == to) {
+            ShuffleKind::Blend
+        } else {
+            let crosses_parts = picks().any(|(to, from)| from % lanes / per_part != to / per_part);
+            ShuffleKind::General { two_inputs, crosses_parts }
+        }
+    }
+}
+
+impl Shape {
+    /// An operation whose operands and result have one type.
+    pub fn new(opcode: Opcode, ty: Type) -> Shape {
+        Shape::from_to(opcode, ty, ty)
+    }
+
+    /// An operation whose result has another type than its main operand.
+    pub fn from_to(opcode: Opcode, operand: Type, result: Type) -> Shape {
+        Shape { opcode, operand, result, detail: Detail::None }
+    }
+
+    /// Sets the detail.
+    pub fn with(self, detail: Detail) -> Shape {
+        Shape { detail, ..self }
+    }
+
+    /// The shape of an instruction.
+    pub fn of(func: &Function, inst: Inst) -> Shape {
+        use Opcode::*;
+        let data = &func[inst];
+        let mut results = func.results(inst);
+        let result = results.next().filter(|_| results.len() == 0).map(|value| func.ty(value));
+        let main = match data.opcode {
+            Load | MaskedLoad | AtomicLoad => None,
+            Store | MaskedStore | AtomicStore | AtomicUpdate | CompareSwap => data.args.get(1),
+            Select | SDot | UDot | USDot => data.args.get(1),
+            _ => data.args.first(),
+        };
+        let operand = main.map(|&arg| func.ty(arg)).or(result).unwrap_or(Type::PTR);
+        let detail = match (data.opcode, &data.imm) {
+            (Shl | LShr | AShr | RotL | RotR, _) => match func.def_data(data.args[1]) {
+                Some(count) if count.opcode == Splat => Detail::UniformCount,
+                None if func.as_bits(data.args[1]).is_some() => Detail::ConstantCount,
+                _ => Detail::None,
+            },
+            (Trunc, _) if !data.flags.is_empty() => Detail::Fits(data.flags),
+            (Select, _) if operand.is_vector() && !func.ty(data.args[0]).is_vector() => Detail::WholeValue,
+            (_, Imm::IntCond(cond)) => Detail::Cond(*cond),
+            (_, Imm::Reduce(opcode)) => Detail::Reduce(*opcode),
+            (_, Imm::Shuffle(indices)) => Detail::Shuffle(ShuffleKind::of(operand, indices)),
+            _ => Detail::None,
+        };
+        Shape { opcode: data.opcode, operand, result: result.unwrap_or(operand), detail }
+    }
+
+    /// The wider of the two types, by which a model file's rows are keyed.
+    pub fn widest(self) -> Type {
+        if self.result.bits() > self.operand.bits() { self.result } else { self.operand }
+    }
+}
