@@ -1,3 +1,19 @@
 //! The optimizer and legalizer of the hemi compiler back end.
 //!
+//! [`optimize`] and then [`lower`] take a verified module to what a back end selects. The passes
+//! and their order are one table, in `passes.rs`; `docs/optimizer.md` describes each.
+//!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
+
+mod context;
+mod edit;
+mod options;
+mod passes;
+mod pipeline;
+mod report;
+mod scalar;
+
+pub use options::{FpContract, Level, Options};
+pub use passes::{PassInfo, passes};
+pub use pipeline::{lower, optimize, tune};
+pub use report::{Dump, Remark, RemarkKind, Report};

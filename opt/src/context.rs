@@ -1,0 +1,83 @@
+//! What a pass gets besides its function.
+
+use std::rc::Rc;
+
+use hemi_ir::analysis::{Cfg, Dominators, Loops};
+use hemi_ir::{Function, Loc, Symbol, Symbols};
+use hemi_microarch::Model;
+
+use crate::{Options, Remark, RemarkKind, Report};
+
+/// What a pass changed, and so which analyses are stale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Changed {
+    Nothing,
+    /// Instructions or block parameters, but no edge's target.
+    Code,
+    /// Blocks or edges.
+    Flow,
+}
+
+impl Changed {
+    /// This change if `happened`, and else none.
+    pub(crate) fn when(self, happened: bool) -> Changed {
+        if happened { self } else { Changed::Nothing }
+    }
+}
+
+/// The analyses of control flow.
+pub(crate) struct Flow {
+    pub(crate) cfg: Cfg,
+    pub(crate) dominators: Dominators,
+    pub(crate) loops: Loops,
+}
+
+/// The state of the optimizer while it works on one function.
+pub(crate) struct Context<'a> {
+    pub(crate) symbols: &'a Symbols,
+    pub(crate) model: &'a Model,
+    pub(crate) options: &'a Options,
+    pub(crate) report: &'a mut Report,
+    pub(crate) pass: &'static str,
+    function: Symbol,
+    flow: Option<Rc<Flow>>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        function: Symbol,
+        symbols: &'a Symbols,
+        model: &'a Model,
+        options: &'a Options,
+        report: &'a mut Report,
+    ) -> Context<'a> {
+        Context { symbols, model, options, report, pass: "", function, flow: None }
+    }
+
+    /// The analyses of control flow, which are kept until it changes.
+    pub(crate) fn flow(&mut self, func: &Function) -> Rc<Flow> {
+        let analyse = || {
+            let cfg = Cfg::new(func);
+            let dominators = Dominators::new(&cfg);
+            let loops = Loops::new(&cfg, &dominators);
+            Rc::new(Flow { cfg, dominators, loops })
+        };
+        self.flow.get_or_insert_with(analyse).clone()
+    }
+
+    /// Drops the analyses that a change made stale. The pipeline calls it after each pass.
+    pub(crate) fn note(&mut self, changed: Changed) -> Changed {
+        if changed == Changed::Flow {
+            self.flow = None;
+        }
+        changed
+    }
+
+    /// Reports on the running pass. The message is built only if remarks were asked for.
+    pub(crate) fn remark(&mut self, kind: RemarkKind, loc: Loc, message: impl FnOnce() -> String) {
+        if self.options.remarks {
+            let remark = Remark { pass: self.pass, function: self.function, loc, kind, message: message() };
+            self.report.remarks.push(remark);
+        }
+    }
+}

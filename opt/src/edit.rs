@@ -1,0 +1,37 @@
+//! Edits of blocks and edges that several passes share.
+
+use hemi_ir::analysis::Cfg;
+use hemi_ir::{Block, Function, Value};
+use smallvec::SmallVec;
+
+/// Removes the blocks that the entry does not reach, and says whether there were any.
+/// The analyses stay valid, as they never covered those.
+pub(crate) fn drop_unreachable_blocks(func: &mut Function, cfg: &Cfg) -> bool {
+    let any = func.blocks().len() != cfg.rpo().len();
+    if any {
+        func.set_blocks(func.blocks().iter().copied().filter(|&block| cfg.is_reachable(block)).collect());
+    }
+    any
+}
+
+/// Removes the parameters that `keep` rejects, with their arguments, and says whether there were any.
+/// The function has no unreachable block.
+pub(crate) fn retain_params(
+    func: &mut Function,
+    cfg: &Cfg,
+    block: Block,
+    mut keep: impl FnMut(&Function, Value) -> bool,
+) -> bool {
+    let kept: SmallVec<[bool; 16]> = func.params(block).iter().map(|&param| keep(func, param)).collect();
+    if !kept.contains(&false) {
+        return false;
+    }
+    for (param, _) in func.take_params(block).into_iter().zip(&kept).filter(|(_, kept)| **kept) {
+        func.attach_param(block, param);
+    }
+    for pred in cfg.preds(block) {
+        let mut kept = kept.iter();
+        func.edges_mut(pred.block)[pred.edge].args.retain(|_| kept.next() == Some(&true));
+    }
+    true
+}

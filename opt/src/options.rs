@@ -1,0 +1,48 @@
+//! What the caller asks of the optimizer.
+
+/// How hard the optimizer works.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Level {
+    /// Only what the target needs.
+    O0,
+    /// The scalar passes.
+    O1,
+    /// All passes, the model-driven ones too.
+    #[default]
+    O2,
+}
+
+/// Where a multiplication and an addition may fuse into one rounding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FpContract {
+    /// Nowhere.
+    Off,
+    /// Where the IR allows it: in `fmuladd`, and between operations with the `contract` flag.
+    #[default]
+    On,
+    /// Everywhere.
+    Fast,
+}
+
+/// The settings of one run of the optimizer. Passes are named as in [`passes`](crate::passes).
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// How hard to work.
+    pub level: Level,
+    /// Where to fuse multiplications and additions.
+    pub contract: FpContract,
+    /// Passes that do not run. A required pass runs all the same.
+    pub disabled: Vec<String>,
+    /// Passes that run even though the model leaves them off.
+    pub enabled: Vec<String>,
+    /// Passes after which the function is copied into the report. `all` stands for every pass.
+    pub print_after: Vec<String>,
+    /// Whether to report what the passes did and declined.
+    pub remarks: bool,
+    /// Whether to time the passes.
+    pub time_passes: bool,
+    /// Whether to verify the function after every pass, and panic with the name of one that broke it.
+    pub verify_each: bool,
+}
