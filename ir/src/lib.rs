@@ -16,7 +16,9 @@ mod module;
 mod opcode;
 mod signature;
 pub mod ssa;
+pub mod text;
 mod types;
+pub mod verify;
 
 pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 pub use cursor::{Cursor, Operand};

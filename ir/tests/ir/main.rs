@@ -1,0 +1,3 @@
+//! Tests of the IR's readers, writers, verifier and interpreter, in one binary.
+
+mod text;
