@@ -192,6 +192,8 @@ pub struct Module {
     pub triple: Option<String>,
     /// The CPU that the module was made for, if any.
     pub cpu: Option<String>,
+    /// What that CPU has and lacks, as `+name,-name`, where the frontend said so.
+    pub features: Option<String>,
     /// The files that locations refer to.
     pub files: SourceFiles,
     /// Everything that the module defines or imports.

@@ -1,0 +1,402 @@
+//! LLVM's types and their layouts. Types of the same structure share one handle.
+//!
+//! Layouts are those of the 64-bit little-endian targets, which all align a scalar to its size.
+
+use std::ops::{Index, Range};
+
+use hemi_ir::{Align, Type};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::Reader;
+use super::scanner::{Position, Result};
+
+/// How deeply types and constants may nest. It bounds every recursion in the reader.
+pub const MAX_DEPTH: u32 = 100;
+/// The most scalars that a struct or array may hold to be a value.
+const MAX_PARTS: u64 = 4096;
+/// The size of the largest type: that of a 47-bit address space.
+const MAX_SIZE: u64 = 1 << 47;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ty(u32);
+
+impl Ty {
+    pub const VOID: Ty = Ty(0);
+    pub const I1: Ty = Ty(1);
+    pub const I8: Ty = Ty(2);
+    pub const I16: Ty = Ty(3);
+    pub const I32: Ty = Ty(4);
+    pub const I64: Ty = Ty(5);
+    pub const PTR: Ty = Ty(6);
+    pub const HALF: Ty = Ty(7);
+    pub const BFLOAT: Ty = Ty(8);
+    pub const FLOAT: Ty = Ty(9);
+    pub const DOUBLE: Ty = Ty(10);
+    pub const METADATA: Ty = Ty(11);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Void,
+    Int(u32),
+    /// A pointer or a float.
+    Plain(Type),
+    Vector(Ty, u64),
+    Array(Ty, u64),
+    Struct {
+        fields: Box<[Ty]>,
+        packed: bool,
+    },
+    /// A type of which hemi has no values, by its name and size.
+    Foreign(&'static str, u64),
+}
+
+pub struct TyData {
+    pub kind: Kind,
+    /// The distance between two elements of an array.
+    pub size: u64,
+    pub align: u64,
+    /// The type that holds a value, unless it takes several, or hemi has none.
+    pub single: Option<Type>,
+    /// The width of each lane, which for an odd integer is less than that of `single`.
+    pub lane_bits: u32,
+    /// For each field of a struct, its offset and how many parts precede it.
+    fields: Box<[(u64, u64)]>,
+    parts: u64,
+    depth: u32,
+}
+
+/// One of the scalars and vectors that make up a value, with its offset in memory.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub ty: Type,
+    pub lane_bits: u32,
+    pub offset: u64,
+}
+
+pub type Parts = SmallVec<[Part; 2]>;
+
+/// A field of a struct, or an element of an array or vector.
+pub struct Member {
+    pub ty: Ty,
+    pub offset: u64,
+    /// Which parts of the whole are the member's.
+    pub parts: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Named {
+    Unread(Position),
+    Read(Ty),
+}
+
+pub struct Types<'s> {
+    table: Vec<TyData>,
+    by_kind: FxHashMap<Kind, Ty>,
+    named: FxHashMap<&'s str, Named>,
+}
+
+impl Index<Ty> for Types<'_> {
+    type Output = TyData;
+
+    fn index(&self, ty: Ty) -> &TyData {
+        &self.table[ty.0 as usize]
+    }
+}
+
+impl<'s> Types<'s> {
+    pub fn new() -> Types<'s> {
+        let mut types =
+            Types { table: Vec::new(), by_kind: FxHashMap::default(), named: FxHashMap::default() };
+        let plain = [Type::PTR, Type::F16, Type::BF16, Type::F32, Type::F64].map(Kind::Plain);
+        let kinds = [Kind::Void].into_iter().chain([1, 8, 16, 32, 64].map(Kind::Int)).chain(plain);
+        kinds.chain([Kind::Foreign("metadata", 0)]).for_each(|kind| _ = types.intern(kind));
+        types
+    }
+
+    pub fn note_name(&mut self, name: &'s str, definition: Position) {
+        self.named.insert(name, Named::Unread(definition));
+    }
+
+    pub fn intern(&mut self, kind: Kind) -> Ty {
+        if let Some(&ty) = self.by_kind.get(&kind) {
+            return ty;
+        }
+        let ty = Ty(self.table.len() as u32);
+        self.table.push(self.lay_out(kind.clone()));
+        self.by_kind.insert(kind, ty);
+        ty
+    }
+
+    /// Sizes saturate, so that the parser can refuse what is too large.
+    fn lay_out(&self, kind: Kind) -> TyData {
+        let round_up = |size: u64, align: u64| size.checked_next_multiple_of(align).unwrap_or(u64::MAX);
+        let mut data = TyData {
+            kind,
+            size: 0,
+            align: 1,
+            single: None,
+            lane_bits: 0,
+            fields: [].into(),
+            parts: 1,
+            depth: 0,
+        };
+        match data.kind {
+            Kind::Void => data.parts = 0,
+            Kind::Int(bits) => {
+                let bytes = u64::from(bits.div_ceil(8));
+                data.align = bytes.next_power_of_two().min(16);
+                data.size = round_up(bytes, data.align);
+                data.single = if bits == 1 { Some(Type::BOOL) } else { Type::int(data.size as u32 * 8) };
+                data.lane_bits = bits;
+            }
+            Kind::Plain(ty) => {
+                (data.size, data.align) = (ty.bytes().into(), ty.bytes().into());
+                (data.single, data.lane_bits) = (Some(ty), ty.lane_bits());
+            }
+            Kind::Foreign(_, size) => (data.size, data.align) = (size, size.max(1)),
+            Kind::Vector(lane, count) => {
+                data.lane_bits = self[lane].lane_bits;
+                data.size = count.saturating_mul(data.lane_bits.into()).div_ceil(8).next_power_of_two();
+                data.align = data.size;
+                data.single = self[lane].single.and_then(|lane| lane.try_with_lanes(count as usize));
+            }
+            Kind::Array(element, count) => {
+                let element = &self[element];
+                (data.size, data.align) = (element.size.saturating_mul(count), element.align);
+                (data.parts, data.depth) = (element.parts.saturating_mul(count), element.depth + 1);
+            }
+            Kind::Struct { ref fields, packed } => {
+                let mut places = Vec::with_capacity(fields.len());
+                data.parts = 0;
+                for field in fields.iter().map(|&field| &self[field]) {
+                    let align = if packed { 1 } else { field.align };
+                    let offset = round_up(data.size, align);
+                    places.push((offset, data.parts));
+                    (data.size, data.align) = (offset.saturating_add(field.size), data.align.max(align));
+                    data.parts = data.parts.saturating_add(field.parts);
+                    data.depth = data.depth.max(field.depth + 1);
+                }
+                (data.size, data.fields) = (round_up(data.size, data.align), places.into());
+            }
+        }
+        data
+    }
+
+    pub fn align(&self, ty: Ty) -> Align {
+        Align::new(self[ty].align).unwrap_or(Align::ONE)
+    }
+
+    /// The type of a vector's lanes. Any other type gives itself.
+    pub fn lane(&self, ty: Ty) -> Ty {
+        if let Kind::Vector(lane, _) = self[ty].kind { lane } else { ty }
+    }
+
+    /// The type that is a vector like `shape`, or a scalar like it, with lanes of type `lane`.
+    pub fn with_lane(&mut self, shape: Ty, lane: Ty) -> Ty {
+        if let Kind::Vector(_, count) = self[shape].kind {
+            self.intern(Kind::Vector(lane, count))
+        } else {
+            lane
+        }
+    }
+
+    pub fn member_count(&self, ty: Ty) -> Option<u64> {
+        match self[ty].kind {
+            Kind::Vector(_, count) | Kind::Array(_, count) => Some(count),
+            Kind::Struct { ref fields, .. } => Some(fields.len() as u64),
+            _ => None,
+        }
+    }
+
+    pub fn member(&self, ty: Ty, index: u64) -> Option<Member> {
+        let (ty, (offset, first)) = match self[ty].kind {
+            Kind::Vector(element, count) | Kind::Array(element, count) if index < count => {
+                (element, (index * self[element].size, index.saturating_mul(self[element].parts)))
+            }
+            Kind::Struct { ref fields, .. } => {
+                (*fields.get(index as usize)?, self[ty].fields[index as usize])
+            }
+            _ => return None,
+        };
+        Some(Member { ty, offset, parts: first as usize..first.saturating_add(self[ty].parts) as usize })
+    }
+
+    pub fn members(&self, ty: Ty) -> impl Iterator<Item = Member> {
+        (0..).map_while(move |index| self.member(ty, index))
+    }
+
+    /// The type that holds a scalar or vector.
+    pub fn single(&self, ty: Ty, at: Position) -> Result<Type> {
+        self[ty].single.ok_or_else(|| match self[ty].kind {
+            Kind::Void | Kind::Array(..) | Kind::Struct { .. } => {
+                at.fault(format!("expected a scalar or a vector, found `{}`", self.name(ty)))
+            }
+            _ => at.unsupported(format_args!("a value of type `{}`", self.name(ty))),
+        })
+    }
+
+    pub fn parts(&self, ty: Ty, at: Position) -> Result<Parts> {
+        if self[ty].parts > MAX_PARTS {
+            return Err(at.unsupported(format_args!("a value of more than {MAX_PARTS} scalars")));
+        }
+        let mut parts = Parts::new();
+        self.push_parts(ty, 0, at, &mut parts)?;
+        Ok(parts)
+    }
+
+    fn push_parts(&self, ty: Ty, offset: u64, at: Position, parts: &mut Parts) -> Result<()> {
+        match self[ty].kind {
+            _ if self[ty].parts == 0 => {}
+            Kind::Array(..) | Kind::Struct { .. } => {
+                for member in self.members(ty) {
+                    self.push_parts(member.ty, offset + member.offset, at, parts)?;
+                }
+            }
+            _ => parts.push(Part { ty: self.single(ty, at)?, lane_bits: self[ty].lane_bits, offset }),
+        }
+        Ok(())
+    }
+
+    /// The type as an error shows it.
+    pub fn name(&self, ty: Ty) -> String {
+        match self[ty].kind {
+            Kind::Void => "void".to_owned(),
+            Kind::Int(bits) => format!("i{bits}"),
+            Kind::Plain(_) => {
+                ["ptr", "half", "bfloat", "float", "double"][(ty.0 - Ty::PTR.0) as usize].to_owned()
+            }
+            Kind::Vector(lane, count) => format!("<{count} x {}>", self.name(lane)),
+            Kind::Array(element, count) => format!("[{count} x {}]", self.name(element)),
+            Kind::Struct { ref fields, .. } => format!("{{ {} fields }}", fields.len()),
+            Kind::Foreign(name, _) => name.to_owned(),
+        }
+    }
+
+    /// The type that one word names.
+    fn primitive(&mut self, word: &str) -> Option<Ty> {
+        Some(match word {
+            "ptr" => Ty::PTR,
+            "i32" => Ty::I32,
+            "i64" => Ty::I64,
+            "i8" => Ty::I8,
+            "i1" => Ty::I1,
+            "i16" => Ty::I16,
+            "void" => Ty::VOID,
+            "half" => Ty::HALF,
+            "bfloat" => Ty::BFLOAT,
+            "float" => Ty::FLOAT,
+            "double" => Ty::DOUBLE,
+            "metadata" => Ty::METADATA,
+            "x86_fp80" => self.intern(Kind::Foreign("x86_fp80", 16)),
+            "fp128" => self.intern(Kind::Foreign("fp128", 16)),
+            "opaque" => self.intern(Kind::Foreign("opaque", 0)),
+            // A byte type is an integer that may hold part of a pointer.
+            _ => {
+                let bits = word
+                    .strip_prefix(['i', 'b'])?
+                    .parse()
+                    .ok()
+                    .filter(|bits| (1..=1 << 23).contains(bits))?;
+                self.intern(Kind::Int(bits))
+            }
+        })
+    }
+}
+
+impl Reader<'_> {
+    /// Whether a word is a type, and so no attribute.
+    pub(super) fn is_type_name(&mut self, word: &str) -> bool {
+        self.types.primitive(word).is_some()
+    }
+
+    pub(super) fn ty(&mut self) -> Result<Ty> {
+        self.nested_type(0)
+    }
+
+    fn nested_type(&mut self, depth: u32) -> Result<Ty> {
+        let start = self.scan.position();
+        let too_deep = || start.unsupported(format_args!("a type that nests more than {MAX_DEPTH} deep"));
+        if depth > 2 * MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let kind = match self.scan.peek() {
+            b'%' => return self.named_type(depth),
+            b'[' => {
+                self.scan.expect(b'[')?;
+                let (element, count) = self.sequence_type(b']', depth)?;
+                Kind::Array(element, count)
+            }
+            b'{' => self.struct_type(false, depth)?,
+            b'<' => {
+                self.scan.expect(b'<')?;
+                self.vector_or_packed_type(start, depth)?
+            }
+            _ => {
+                let word = self.scan.word();
+                let ty = self.types.primitive(word).ok_or_else(|| self.scan.expected_at(start, "a type"))?;
+                if ty == Ty::PTR && self.scan.eat_word("addrspace") {
+                    return Err(start.unsupported("a pointer with an `addrspace`"));
+                }
+                return Ok(ty);
+            }
+        };
+        let ty = self.types.intern(kind);
+        match &self.types[ty] {
+            data if data.size > MAX_SIZE => Err(start.fault("the type is larger than the address space")),
+            data if data.depth > MAX_DEPTH => Err(too_deep()),
+            _ => Ok(ty),
+        }
+    }
+
+    fn named_type(&mut self, depth: u32) -> Result<Ty> {
+        let start = self.scan.position();
+        let name = self.scan.name(b'%')?;
+        match self.types.named.get(name) {
+            Some(&Named::Read(ty)) => Ok(ty),
+            Some(&Named::Unread(definition)) => {
+                let after = self.scan.position();
+                self.scan.seek(definition);
+                let ty = self.nested_type(depth + 1)?;
+                self.scan.seek(after);
+                self.types.named.insert(name, Named::Read(ty));
+                Ok(ty)
+            }
+            None => Err(start.fault(format!("the type `%{name}` is not defined"))),
+        }
+    }
+
+    fn vector_or_packed_type(&mut self, start: Position, depth: u32) -> Result<Kind> {
+        if self.scan.peek() == b'{' {
+            let kind = self.struct_type(true, depth)?;
+            self.scan.expect(b'>')?;
+            return Ok(kind);
+        }
+        if self.scan.eat_word("vscale") {
+            return Err(start.unsupported("a scalable vector"));
+        }
+        let (lane, count) = self.sequence_type(b'>', depth)?;
+        if count == 0 || !matches!(self.types[lane].kind, Kind::Int(_) | Kind::Plain(_)) {
+            return Err(start.unsupported(format_args!("a vector of {count} `{}`", self.types.name(lane))));
+        }
+        Ok(Kind::Vector(lane, count))
+    }
+
+    fn sequence_type(&mut self, close: u8, depth: u32) -> Result<(Ty, u64)> {
+        let count = self.scan.number()?;
+        self.scan.expect_word("x")?;
+        let element = self.nested_type(depth + 1)?;
+        self.scan.expect(close)?;
+        Ok((element, count))
+    }
+
+    fn struct_type(&mut self, packed: bool, depth: u32) -> Result<Kind> {
+        self.scan.expect(b'{')?;
+        let mut fields = Vec::new();
+        while self.scan.list_continues(fields.len(), b'}')? {
+            fields.push(self.nested_type(depth + 1)?);
+        }
+        Ok(Kind::Struct { fields: fields.into(), packed })
+    }
+}
