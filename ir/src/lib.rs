@@ -9,9 +9,11 @@
 pub mod analysis;
 mod cursor;
 mod diagnostic;
+pub mod eval;
 pub mod float;
 mod function;
 mod inst;
+pub mod interp;
 mod module;
 mod opcode;
 mod signature;

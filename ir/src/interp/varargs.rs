@@ -1,0 +1,72 @@
+//! Variable arguments, laid out as in the System V x86-64 ABI (section 3.5.7), because C frontends
+//! turn `va_arg` into plain loads from a `va_list`.
+
+use super::memory::Role;
+use super::{Datum, Fault, Memory};
+use crate::{Align, Param, Passing};
+
+/// Where the six general registers end in the save area, and the eight vector registers start.
+const GENERAL_END: u32 = 48;
+const VECTOR_END: u32 = GENERAL_END + 8 * 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct VaList {
+    general_offset: u32,
+    vector_offset: u32,
+    overflow_area: u64,
+    save_area: u64,
+}
+
+impl VaList {
+    pub fn bytes(self) -> Vec<u8> {
+        let offsets = u64::from(self.general_offset) | u64::from(self.vector_offset) << 32;
+        [offsets, self.overflow_area, self.save_area].map(u64::to_le_bytes).concat()
+    }
+}
+
+/// Puts the arguments of a call in a new stack object, and gives the list that starts after the
+/// `fixed` ones.
+pub(super) fn spill(
+    memory: &mut Memory,
+    objects: &mut Vec<u64>,
+    params: &[Param],
+    args: &[Datum],
+    fixed: usize,
+) -> Result<VaList, Fault> {
+    const STACK: u64 = (VECTOR_END as u64).next_multiple_of(64);
+    let mut next =
+        VaList { general_offset: 0, vector_offset: GENERAL_END, overflow_area: STACK, save_area: 0 };
+    let mut states = vec![next];
+    let mut offsets: Vec<u64> = Vec::new();
+    for (index, param) in params.iter().enumerate() {
+        let (size, align) = match param.passing {
+            Passing::ByValue { size, align } => (size, align.bytes()),
+            Passing::LowHalf => (16, 16),
+            _ => (param.ty.bytes(), param.ty.bytes().next_power_of_two().into()),
+        };
+        let in_vector = param.ty.is_vector() || param.ty.is_float() && size > 1;
+        let (register, step, end) = match in_vector {
+            true => (&mut next.vector_offset, 16, VECTOR_END),
+            false => (&mut next.general_offset, size.next_multiple_of(8), GENERAL_END),
+        };
+        offsets.push(if index > 0 && params[index - 1].passing == Passing::LowHalf {
+            offsets[index - 1] + 8
+        } else if !matches!(param.passing, Passing::ByValue { .. }) && size <= 16 && *register + step <= end {
+            std::mem::replace(register, *register + step).into()
+        } else {
+            let offset = next.overflow_area.next_multiple_of(align);
+            next.overflow_area = offset + u64::from(size).next_multiple_of(8);
+            offset
+        });
+        states.push(next);
+    }
+    let area = memory.create(next.overflow_area, const { Align::new(64).unwrap() }, Role::Stack)?;
+    objects.push(area);
+    for ((param, arg), offset) in params.iter().zip(args).zip(offsets).skip(fixed) {
+        match param.passing {
+            Passing::ByValue { size, .. } => memory.copy(area + offset, arg.bits() as u64, size.into())?,
+            _ => memory.store(area + offset, arg)?,
+        }
+    }
+    Ok(VaList { overflow_area: area + states[fixed].overflow_area, save_area: area, ..states[fixed] })
+}
