@@ -71,6 +71,33 @@ features! {
         Avx512vnni = "avx512vnni" [Avx512f],
         Avx512fp16 = "avx512fp16" [Avx512vl, Avx512bw, Avx512dq],
     }
+    Aarch64 {
+        Neon = "neon" [],
+        Lse = "lse" [],
+        Rcpc = "rcpc" [],
+        DotProd = "dotprod" [Neon],
+        FullFp16 = "fullfp16" [Neon],
+        Bf16 = "bf16" [Neon],
+        I8mm = "i8mm" [Neon],
+        Sve = "sve" [FullFp16],
+        Sve2 = "sve2" [Sve],
+    }
+    Riscv64 {
+        M = "m" [],
+        A = "a" [],
+        F = "f" [],
+        D = "d" [F],
+        C = "c" [],
+        V = "v" [D],
+        Zba = "zba" [],
+        Zbb = "zbb" [],
+        Zbs = "zbs" [],
+        Zicond = "zicond" [],
+        Zicbop = "zicbop" [],
+        Zfhmin = "zfhmin" [F],
+        Zfh = "zfh" [Zfhmin],
+        Zvfh = "zvfh" [V, Zfhmin],
+    }
 }
 
 impl Feature {
