@@ -296,11 +296,16 @@ impl Function {
         edges: impl IntoIterator<Item = Edge>,
         loc: Loc,
     ) -> Inst {
-        if self.terminator(block).is_some() {
-            self.blocks[block].insts.pop();
-        }
+        self.remove_terminator(block);
         self.blocks[block].edges = edges.into_iter().collect();
         self.append_new(block, data, [], loc)
+    }
+
+    /// Removes a block's terminator and edges.
+    pub fn remove_terminator(&mut self, block: Block) {
+        let body = self.body(block).len();
+        self.blocks[block].insts.truncate(body);
+        self.blocks[block].edges.clear();
     }
 
     /// Makes an instruction with results of these types, and appends it to a block.

@@ -1,7 +1,7 @@
 //! Edits of blocks and edges that several passes share.
 
 use hemi_ir::analysis::Cfg;
-use hemi_ir::{Block, Function, Value};
+use hemi_ir::{Block, Cursor, Function, Inst, Loc, Opcode, Value};
 use smallvec::SmallVec;
 
 /// Removes the blocks that the entry does not reach, and says whether there were any.
@@ -34,4 +34,28 @@ pub(crate) fn retain_params(
         func.edges_mut(pred.block)[pred.edge].args.retain(|_| kept.next() == Some(&true));
     }
     true
+}
+
+/// The edge that a `branch` or `switch` takes when its first operand is `selector`, if that is a constant.
+pub(crate) fn edge_for(func: &Function, terminator: Inst, selector: Value) -> Option<usize> {
+    let bits = func.as_bits(selector)?;
+    match func[terminator].opcode {
+        Opcode::Branch => Some(usize::from(bits == 0)),
+        Opcode::Switch => Some(
+            func[terminator].args[1..].iter().position(|&case| case == selector).map_or(0, |case| case + 1),
+        ),
+        _ => None,
+    }
+}
+
+/// Turns a block's terminator into a jump along one of its edges.
+pub(crate) fn keep_only_edge(func: &mut Function, block: Block, edge: usize) {
+    let edge = func.edges(block)[edge].clone();
+    cursor_at_end(func, block).jump(edge.target, &edge.args);
+}
+
+/// A cursor before a block's terminator, with that one's location.
+pub(crate) fn cursor_at_end(func: &mut Function, block: Block) -> Cursor<'_> {
+    let loc = func.terminator(block).map_or(Loc::UNKNOWN, |end| func.loc(end));
+    Cursor::new(func, block, loc)
 }

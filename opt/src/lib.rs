@@ -5,8 +5,11 @@
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
+mod analysis;
 mod context;
+mod copy;
 mod edit;
+mod loops;
 mod options;
 mod passes;
 mod pipeline;

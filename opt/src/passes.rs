@@ -3,7 +3,7 @@
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
-use crate::{Level, scalar};
+use crate::{Level, loops, scalar};
 
 /// What users know of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -30,32 +30,75 @@ macro_rules! passes {
 
         /// Every pass.
         pub fn passes() -> &'static [PassInfo] {
-            &[$($pass.info,)*]
+            &[INLINE, $($pass.info,)*]
         }
     };
 }
 
+/// It needs the other functions, so the pipeline runs it by itself, between two runs of [`CLEAN`].
+pub(crate) const INLINE: PassInfo =
+    PassInfo { name: "inline", level: Level::O1, summary: "replaces calls by the bodies of their callees" };
+
 passes! {
+    PROMOTE = "promote", O1, scalar::promote::run, "keeps stack slots and their fields in values";
+    SIMPLIFY = "simplify", O1, scalar::simplify::run, "folds constants, applies algebra and numbers values";
     DEAD_CODE = "dead-code", O1, scalar::dead_code::run, "removes what no effect depends on";
+    CONTROL_FLOW = "control-flow", O1, scalar::control_flow::run, "merges blocks, and turns short arms into selects";
+    THREAD_JUMPS = "thread-jumps", O1, scalar::thread_jumps::run, "skips branches that the edge before them decides";
+    SINK_STORES = "sink-stores", O1, scalar::sink_stores::run, "merges the stores that end all arms of a conditional";
+    MEMORY = "memory", O1, scalar::memory::run, "removes needless loads and stores";
+    DIVIDE = "divide", O1, scalar::divide::run, "turns division by a constant into multiplication";
+    ROTATE = "rotate", O1, loops::rotate::run, "moves a loop's test to its bottom";
+    HOIST = "hoist", O1, loops::hoist::run, "moves invariant code and stores out of loops";
+    WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
+    STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
+    UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
 }
+
+// Forms of those passes for particular places in the order. They share their names and switches.
+const SIMPLIFY_LEGAL: Pass = Pass { run: scalar::simplify::run_on_legal, ..SIMPLIFY };
+const CONTROL_FLOW_LEGAL: Pass = Pass { run: scalar::control_flow::run_on_legal, ..CONTROL_FLOW };
+const UNROLL_FULLY_EARLY: Pass = Pass { run: loops::unroll_fully::run_early, ..UNROLL_FULLY };
 
 /// One step of a stage.
 pub(crate) enum Step {
     Run(Pass),
     /// Runs a pass, and then the further steps if it changed anything.
     Then(Pass, &'static [Step]),
+    All(&'static [Step]),
 }
 
-use Step::{Run, Then};
+use Step::{All, Run, Then};
 
-/// Rules that change what a program computes, on request. They see the code as the frontend wrote it.
+const TIDY: &[Step] = &[Run(SIMPLIFY), Run(DEAD_CODE), Run(CONTROL_FLOW)];
+
+/// From what a frontend emits to plain SSA. The inliner judges a function by its size after this.
+pub(crate) const CLEAN: &[Step] = &[Run(PROMOTE), All(TIDY), Then(THREAD_JUMPS, TIDY)];
+
+/// Rules that change what a program computes, on request. They see its loops as the frontend wrote them.
 pub(crate) const PREPARE: &[Step] = &[];
 
+/// Unrolling makes indices constant, so that arrays can be promoted, and may leave another short loop innermost.
+const AFTER_UNROLLING: &[Step] =
+    &[Run(CONTROL_FLOW), Run(SIMPLIFY), Run(PROMOTE), Run(MEMORY), All(TIDY), Run(HOIST)];
+
 /// The passes that ask nothing of the model.
-pub(crate) const SCALAR: &[Step] = &[Then(DEAD_CODE, &[])];
+pub(crate) const SCALAR: &[Step] = &[
+    Run(SINK_STORES),
+    Run(MEMORY),
+    All(TIDY),
+    // Loads can be hoisted only from a rotated loop, and a counter widened only once its step is hoisted.
+    Then(ROTATE, &[Run(CONTROL_FLOW), Run(SIMPLIFY)]),
+    Then(HOIST, &[Run(MEMORY)]),
+    Then(WIDEN, &[Run(SIMPLIFY), Run(HOIST)]),
+    All(TIDY),
+    Then(UNROLL_FULLY_EARLY, &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, AFTER_UNROLLING)]),
+    Then(DIVIDE, &[Run(SIMPLIFY)]),
+];
 
 /// The passes that the model drives.
-pub(crate) const TUNE: &[Step] = &[];
+pub(crate) const TUNE: &[Step] = &[Then(UNROLL_FULLY, AFTER_UNROLLING)];
 
 /// The way to code that the back end selects.
-pub(crate) const LOWER: &[Step] = &[Run(DEAD_CODE)];
+pub(crate) const LOWER: &[Step] =
+    &[Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]), Run(DEAD_CODE), Run(CONTROL_FLOW_LEGAL)];

@@ -2,29 +2,46 @@
 
 use std::time::Instant;
 
-use hemi_ir::{Function, Module, Symbols};
+use hemi_ir::{Function, Module, Symbols, text, verify};
 use hemi_microarch::Model;
 
 use crate::context::{Changed, Context};
-use crate::passes::{self, Pass, PassInfo, Step};
-use crate::{Dump, Level, Options, Report};
+use crate::passes::Step::{self, All, Run, Then};
+use crate::passes::{self, PassInfo};
+use crate::scalar::{dead_symbols, inline};
+use crate::{Dump, Level, Options, Report, copy};
 
 /// Optimizes a verified module, adding to `report`. The result is still IR for any target.
 pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
+    if options.level > Level::O0 {
+        clean_and_inline(module, model, options, report);
+    }
     for func in &mut module.functions {
         let cx = &mut Context::new(func.symbol, &module.symbols, model, options, report);
-        for stage in [passes::PREPARE, passes::SCALAR, passes::TUNE] {
-            run_steps(stage, func, cx);
-        }
+        run_steps(&[All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
     }
+}
+
+fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
+    let (functions, mut callees) = inline::take_callees_first(module);
+    for mut func in functions {
+        let cx = &mut Context::new(func.symbol, &module.symbols, model, options, report);
+        run_steps(passes::CLEAN, &mut func, cx);
+        if run_pass(&passes::INLINE, &mut func, cx, |func, cx| inline::run(func, cx, &callees))
+            != Changed::Nothing
+        {
+            run_steps(passes::CLEAN, &mut func, cx);
+        }
+        callees.finish(copy::compacted(&func));
+    }
+    module.functions = callees.into_functions();
+    dead_symbols::run(module);
 }
 
 /// Optimizes one verified function for a model: all that [`optimize`] does, except to inline.
 pub fn tune(func: &mut Function, symbols: &Symbols, model: &Model, options: &Options, report: &mut Report) {
     let cx = &mut Context::new(func.symbol, symbols, model, options, report);
-    for stage in [passes::PREPARE, passes::SCALAR, passes::TUNE] {
-        run_steps(stage, func, cx);
-    }
+    run_steps(&[All(passes::CLEAN), All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
 }
 
 /// Makes every type and instruction of a function legal for the model, and readies it for selection.
@@ -34,13 +51,10 @@ pub fn lower(func: &mut Function, symbols: &Symbols, model: &Model, options: &Op
 
 fn run_steps(steps: &[Step], func: &mut Function, cx: &mut Context) {
     for step in steps {
-        let (pass, follow_ups) = match step {
-            Step::Run(pass) => (pass, &[][..]),
-            Step::Then(pass, follow_ups) => (pass, *follow_ups),
-        };
-        let Pass { info, run } = pass;
-        if run_pass(info, func, cx, run) != Changed::Nothing {
-            run_steps(follow_ups, func, cx);
+        match step {
+            Run(pass) => _ = run_pass(&pass.info, func, cx, pass.run),
+            Then(pass, _) if run_pass(&pass.info, func, cx, pass.run) == Changed::Nothing => {}
+            Then(_, steps) | All(steps) => run_steps(steps, func, cx),
         }
     }
 }
@@ -70,6 +84,10 @@ fn run_pass(
     }
     if cx.options.print_after.iter().any(|name| name == pass.name || name == "all") {
         cx.report.dumps.push(Dump { pass: pass.name, function: func.clone() });
+    }
+    if let Some(error) = cx.options.verify_each.then(|| verify::function(func, cx.symbols).err()).flatten() {
+        let listing = text::print_function(func, cx.symbols);
+        panic!("the pass `{}` left invalid IR: {} in `{}`\n{listing}", pass.name, error.message, error.text);
     }
     cx.note(changed)
 }

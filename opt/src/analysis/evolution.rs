@@ -1,0 +1,149 @@
+//! How integers and addresses change from one trip of a loop to the next.
+//!
+//! A value becomes a [`Polynomial`] in the counters of one loop and of those within it. Narrow
+//! arithmetic is seen through only where its no-wrap flags make it equal to 64-bit arithmetic.
+
+use hemi_ir::analysis::Loop;
+use hemi_ir::{Flags, Function, Opcode, Value, ValueDef};
+use rustc_hash::FxHashMap;
+
+use super::polynomial::{Atom, Polynomial};
+use crate::context::Flow;
+
+/// How many operations deep a value is taken apart.
+const MOST_DEPTH: u32 = 16;
+
+/// Which 64-bit number stands for a narrower one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum View {
+    /// Any with the same low bits.
+    Wrapping,
+    /// Its extension by the sign.
+    Signed,
+    /// Its extension by zeros.
+    Unsigned,
+}
+
+impl View {
+    /// The flag under which narrow arithmetic agrees with the view.
+    pub(crate) fn promise(self) -> Flags {
+        match self {
+            View::Wrapping => Flags::NONE,
+            View::Signed => Flags::NSW,
+            View::Unsigned => Flags::NUW,
+        }
+    }
+}
+
+/// `start + step * trips`, where neither part depends on the loop's trips.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Affine {
+    pub(crate) start: Polynomial,
+    pub(crate) step: Polynomial,
+}
+
+/// The analysis of one loop, which has a preheader and one latch.
+pub(crate) struct Evolution<'a> {
+    pub(crate) flow: &'a Flow,
+    pub(crate) scope: Loop,
+    known: FxHashMap<(Value, View), Polynomial>,
+}
+
+impl<'a> Evolution<'a> {
+    pub(crate) fn new(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
+        Evolution { flow, scope, known: FxHashMap::default() }
+    }
+
+    /// A value as a linear function of the loop's trips. Its start may depend on the counters of
+    /// inner loops; all else in it is defined outside the loop.
+    pub(crate) fn affine(&mut self, func: &Function, value: Value, view: View) -> Option<Affine> {
+        let ty = func.ty(value);
+        if ty.is_vector() || !(ty.is_int() || ty.is_ptr()) || ty.bits() > 64 {
+            return None;
+        }
+        let polynomial = self.polynomial(func, value, view, MOST_DEPTH);
+        let is_outside = |value| self.flow.loops.is_invariant(self.scope, func, value);
+        let (start, step) = polynomial.split_counter(self.scope)?;
+        let is_linear = polynomial.atoms().filter_map(Atom::value).all(is_outside)
+            && step.atoms().all(|atom| atom.value().is_some());
+        is_linear.then_some(Affine { start, step })
+    }
+
+    fn polynomial(&mut self, func: &Function, value: Value, view: View, depth: u32) -> Polynomial {
+        let view = if func.ty(value).bits() == 64 { View::Wrapping } else { view };
+        if let Some(bits) = if view == View::Unsigned {
+            func.as_bits(value).map(|bits| bits as i128)
+        } else {
+            func.as_signed(value)
+        } {
+            return Polynomial::from(bits as i64);
+        }
+        if let Some(known) = self.known.get(&(value, view)) {
+            return known.clone();
+        }
+        let atom = if view == View::Unsigned { Atom::Unsigned(value) } else { Atom::Signed(value) };
+        let expanded = depth.checked_sub(1).and_then(|depth| self.expand(func, value, view, depth));
+        let polynomial = expanded.filter(Polynomial::is_small).unwrap_or_else(|| atom.into());
+        self.known.insert((value, view), polynomial.clone());
+        polynomial
+    }
+
+    fn expand(&mut self, func: &Function, value: Value, view: View, depth: u32) -> Option<Polynomial> {
+        use Opcode::*;
+        let Some(data) = func.def_data(value) else { return self.expand_induction(func, value, view, depth) };
+        let keeps_view = data.flags.contains(view.promise());
+        let source = func.ty(*data.args.first()?);
+        let mut arg = |index: usize, view| self.polynomial(func, data.args[index], view, depth);
+        Some(match data.opcode {
+            Add | PtrAdd if keeps_view => arg(0, view).plus(1, &arg(1, view)),
+            Sub if keeps_view => arg(0, view).plus(-1, &arg(1, view)),
+            Mul if keeps_view => arg(0, view).times(&arg(1, view)),
+            Shl if keeps_view => {
+                arg(0, view).times(&(1i64 << (func.as_bits(data.args[1])? as u32 % source.bits())).into())
+            }
+            Xor if view != View::Unsigned && source.is_int() && func.as_signed(data.args[1])? == -1 => {
+                Polynomial::from(-1).plus(-1, &arg(0, view))
+            }
+            SExt if source.is_int() && view != View::Unsigned => arg(0, View::Signed),
+            ZExt if source.is_int() => arg(0, View::Unsigned),
+            Trunc if keeps_view && source.bits() <= 64 => arg(0, view),
+            _ => return None,
+        })
+    }
+
+    /// A header's parameter to which each trip adds the same amount.
+    fn expand_induction(
+        &mut self,
+        func: &Function,
+        param: Value,
+        view: View,
+        depth: u32,
+    ) -> Option<Polynomial> {
+        let Flow { cfg, loops, .. } = self.flow;
+        let ValueDef::Param(header) = func.def(param) else { return None };
+        let id = loops.headed_by(header).filter(|_| loops.contains(self.scope, header))?;
+        let index = func.params(header).iter().position(|&other| other == param)?;
+        let [entry, back] = cfg.preds(header) else { return None };
+        let [first, mut next] =
+            [entry, back].map(|pred| func.edges(pred.block)[pred.edge].args.get(index).copied());
+
+        let mut step = Polynomial::default();
+        for _ in 0..MOST_DEPTH {
+            if next? == param {
+                let start = self.polynomial(func, first?, view, depth);
+                return Some(start.plus(1, &step.times(&Atom::Counter(id).into())));
+            }
+            let data = func.def_data(next?).filter(|data| data.flags.contains(view.promise()))?;
+            let is_fixed = |value| loops.is_invariant(id, func, value);
+            let (rest, amount, sign) = match (data.opcode, &data.args[..]) {
+                (Opcode::Add | Opcode::PtrAdd, &[rest, amount]) if is_fixed(amount) => (rest, amount, 1),
+                (Opcode::Add, &[amount, rest]) if is_fixed(amount) => (rest, amount, 1),
+                (Opcode::Sub, &[rest, amount]) if is_fixed(amount) => (rest, amount, -1),
+                _ => return None,
+            };
+            step = step.plus(sign, &self.polynomial(func, amount, view, depth));
+            next = Some(rest);
+        }
+        None
+    }
+}

@@ -1,0 +1,7 @@
+//! What the passes can know of values, memory and loops.
+
+pub(crate) mod alias;
+pub(crate) mod evolution;
+pub(crate) mod polynomial;
+pub(crate) mod ranges;
+pub(crate) mod trips;

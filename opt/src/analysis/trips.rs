@@ -1,0 +1,124 @@
+//! How many trips a loop makes.
+
+use std::cmp::Ordering;
+
+use hemi_ir::{Cursor, Function, Imm, IntCond, Opcode, Type, Value};
+
+use super::evolution::{Evolution, View};
+use super::polynomial::Polynomial;
+use crate::loops::form::Form;
+
+/// With steps up to this, a 64-bit counter that starts small needs 2^46 trips to wrap, which no run makes.
+const LONGEST_STEP: u64 = 1 << 16;
+
+/// The test at the bottom of a loop, whose only exit it is: go on while `counter cond bound`.
+#[derive(Clone, Debug)]
+pub(crate) struct Trips {
+    /// The value of the counter at the first test.
+    first: Polynomial,
+    step: i64,
+    cond: IntCond,
+    bound: Value,
+}
+
+impl Trips {
+    /// Analyses the loop that `evolution` covers.
+    pub(crate) fn of(func: &Function, form: &Form, evolution: &mut Evolution) -> Option<Trips> {
+        let loops = &evolution.flow.loops;
+        let exit = form.only_exit(func, loops)?;
+        let test = func.def_data(func[func.terminator(form.latch)?].args[0])?;
+        let Imm::IntCond(cond) = test.imm else { return None };
+        let cond = if exit == 0 { cond.inverse() } else { cond };
+        let (counter, cond, bound) = match loops.is_invariant(form.id, func, test.args[1]) {
+            true => (test.args[0], cond, test.args[1]),
+            false => (test.args[1], cond.swapped(), test.args[0]),
+        };
+        let affine = evolution
+            .affine(func, counter, View::Wrapping)
+            .filter(|_| loops.is_invariant(form.id, func, bound))?;
+        let step =
+            affine.step.as_constant().filter(|step| (1..=LONGEST_STEP).contains(&step.unsigned_abs()))?;
+        let ty = func.ty(counter);
+        let towards = if step > 0 { Ordering::Less } else { Ordering::Greater };
+        let has_inner_counter = affine.start.atoms().any(|atom| atom.value().is_none());
+        if has_inner_counter || !cond.holds(towards) || (cond != IntCond::Ne && cond.holds(towards.reverse()))
+        {
+            return None;
+        }
+
+        let view = if cond.is_signed() { View::Signed } else { View::Unsigned };
+        let meets_bound = step.abs() == 1 && !cond.holds(Ordering::Equal);
+        let cannot_wrap = match ty.bits() {
+            64 => {
+                let starts_small =
+                    affine.start.as_constant().is_some_and(|start| (0..1 << 62).contains(&start)) && step > 0;
+                let promised = func.def_data(counter).is_some_and(|data| {
+                    data.opcode == Opcode::Add
+                        && data.flags.contains(view.promise())
+                        && func.params(form.header).contains(&data.args[0])
+                });
+                cond == IntCond::Ne || ty.is_ptr() || starts_small || promised
+            }
+            _ => {
+                cond != IntCond::Ne
+                    && evolution.affine(func, counter, view).is_some_and(|wide| wide.step == affine.step)
+            }
+        };
+        (meets_bound || cannot_wrap).then_some(Trips { first: affine.start, step, cond, bound })
+    }
+
+    /// The values that the count depends on.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = Value> + '_ {
+        self.first.atoms().filter_map(|atom| atom.value()).chain([self.bound])
+    }
+
+    /// The count, if it is a constant.
+    pub(crate) fn constant(&self, func: &Function) -> Option<u64> {
+        let ty = func.ty(self.bound);
+        let read = |bits: u128| match self.cond.is_signed() {
+            true => hemi_ir::sign_extend(bits, ty.bits()),
+            false => (bits & ty.lane_ones()) as i128,
+        };
+        let gap = (read(func.as_bits(self.bound)?) - read(self.first.as_constant()? as u128))
+            * i128::from(self.step.signum());
+        let step = u128::from(self.step.unsigned_abs());
+        let gap = match self.cond {
+            IntCond::Ne => Some(gap as u128 & ty.lane_ones()).filter(|gap| gap % step == 0)?,
+            _ => (gap + i128::from(self.cond.holds(Ordering::Equal))).max(0) as u128,
+        };
+        (gap.div_ceil(step) + 1).try_into().ok().filter(|&count| count < 1 << 62)
+    }
+
+    /// Appends the computation of the count, an `i64` of at least 1.
+    pub(crate) fn emit(&self, at: &mut Cursor) -> Value {
+        let ty = at.ty(self.bound).as_int();
+        let ends = [self.first.emit_as(at, ty), at.bitcast(self.bound, ty)];
+        let [low, high] = if self.step > 0 { ends } else { [ends[1], ends[0]] };
+        let mut gap = if self.cond == IntCond::Ne {
+            let gap = at.sub(high, low);
+            at.convert(Opcode::ZExt, gap, Type::I64)
+        } else {
+            let (extension, max, at_most) = match self.cond.is_signed() {
+                true => (Opcode::SExt, Opcode::SMax, IntCond::Sle),
+                false => (Opcode::ZExt, Opcode::UMax, IntCond::Ule),
+            };
+            let [low, high] = [low, high].map(|end| at.convert(extension, end, Type::I64));
+            let top = at.binary(max, high, low);
+            let gap = at.sub(top, low);
+            match self.cond.holds(Ordering::Equal) {
+                true => {
+                    let passes = at.icmp(at_most, low, high);
+                    let one_more = at.convert(Opcode::ZExt, passes, Type::I64);
+                    at.add(gap, one_more)
+                }
+                false => gap,
+            }
+        };
+        let step = self.step.unsigned_abs();
+        if step > 1 {
+            let rounded = at.add(gap, step - 1);
+            gap = at.binary(Opcode::UDiv, rounded, step);
+        }
+        at.add(gap, 1)
+    }
+}

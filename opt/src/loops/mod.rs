@@ -1,0 +1,8 @@
+//! Passes that work on whole loops.
+
+pub(crate) mod form;
+pub(crate) mod hoist;
+pub(crate) mod rotate;
+pub(crate) mod strength;
+pub(crate) mod unroll_fully;
+pub(crate) mod widen;

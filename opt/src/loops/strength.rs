@@ -1,0 +1,195 @@
+//! Rewrites the addresses of an innermost loop so that a trip spends nothing on them.
+//!
+//! An address that grows evenly becomes `base + counter * scale + constant`, where the model's loads
+//! compute that by themselves, and else a pointer that each trip advances. Accesses that differ by a
+//! constant share their base. A `splat` of a counter likewise becomes a vector that each trip advances.
+
+use hemi_ir::{Cursor, Function, Inst, Opcode, Type, Value};
+use hemi_microarch::Model;
+
+use super::form::{self, Form};
+use crate::analysis::evolution::{Affine, Evolution, View};
+use crate::analysis::polynomial::Polynomial;
+use crate::context::{Changed, Context, Flow};
+use crate::edit;
+
+/// The longest constant offset that is left to the access.
+const LONGEST_OFFSET: u64 = 1 << 20;
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    let flow = form::prepare(func, cx);
+    let mut changed = false;
+    for form in Form::innermost(&flow) {
+        changed |= reduce(func, &flow, form, cx.model);
+    }
+    Changed::Code.when(changed)
+}
+
+/// Addresses that differ by constants.
+struct Stream {
+    first: Affine,
+    /// Each access, and how far its address is from `first`.
+    members: Vec<(Inst, i64)>,
+}
+
+fn reduce(func: &mut Function, flow: &Flow, form: Form, model: &Model) -> bool {
+    let mut evolution = Evolution::new(flow, form.id);
+    let insts: Vec<Inst> =
+        flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block)).copied().collect();
+    let streams = streams(func, &insts, &mut evolution, model.registers().integer as usize);
+    let splats = insts
+        .iter()
+        .filter(|&&inst| func[inst].opcode == Opcode::Splat && func.ty(func.result(inst)).is_int());
+    let splats: Vec<(Inst, Affine)> = splats
+        .filter_map(|&inst| Some((inst, evolution.affine(func, func[inst].args[0], View::Wrapping)?)))
+        .collect();
+    let params = func.params(form.header).iter().filter(|&&param| func.ty(param).bits() == 64);
+    let mut counters: Vec<(Value, Affine)> =
+        params.filter_map(|&param| Some((param, evolution.affine(func, param, View::Wrapping)?))).collect();
+
+    let scales = model.addressing().index_scales;
+    let mut rewritten = Vec::new();
+    for stream in &streams {
+        let is_shared = streams.iter().filter(|other| other.first.step == stream.first.step).count() > 1;
+        let address = reuse(func, form, &counters, stream, scales).unwrap_or_else(|| {
+            // One index serves all streams of a step; a stream on its own needs no base besides its pointer.
+            let (ty, start) = match is_shared && scales.contains(&1) {
+                true => (Type::I64, Polynomial::default()),
+                false => (Type::PTR, stream.first.start.clone()),
+            };
+            let affine = Affine { start, step: stream.first.step.clone() };
+            counters.push((add_counter(func, form, &affine, ty), affine));
+            reuse(func, form, &counters, stream, scales).expect("the new counter serves the stream")
+        });
+        rewritten.extend(
+            stream
+                .members
+                .iter()
+                .map(|&(inst, offset)| (inst, Address { offset: address.offset + offset, ..address })),
+        );
+    }
+    rewritten.sort_by_key(|&(inst, _)| inst);
+    for &block in &flow.loops[form.id].blocks {
+        for inst in func.take_insts(block) {
+            if let Ok(index) = rewritten.binary_search_by_key(&inst, |&(inst, _)| inst) {
+                let loc = func.loc(inst);
+                func[inst].args[0] = rewritten[index].1.emit(&mut Cursor::new(func, block, loc));
+            }
+            func.append(block, inst);
+        }
+    }
+    carry_splats(func, form, &splats);
+    !streams.is_empty() || !splats.is_empty()
+}
+
+/// The loop's streams: as many as registers can hold.
+fn streams(func: &Function, insts: &[Inst], evolution: &mut Evolution, registers: usize) -> Vec<Stream> {
+    use Opcode::*;
+    let mut streams: Vec<Stream> = Vec::new();
+    for &inst in insts
+        .iter()
+        .filter(|&&inst| matches!(func[inst].opcode, Load | Store | MaskedLoad | MaskedStore | Prefetch))
+    {
+        let Some(affine) = evolution.affine(func, func[inst].args[0], View::Wrapping) else { continue };
+        let distance = |stream: &Stream| {
+            let gap = (stream.first.step == affine.step)
+                .then(|| affine.start.plus(-1, &stream.first.start).as_constant())??;
+            (gap.unsigned_abs() <= LONGEST_OFFSET).then_some(gap)
+        };
+        if let Some((index, gap)) =
+            streams.iter().enumerate().find_map(|(index, stream)| Some((index, distance(stream)?)))
+        {
+            streams[index].members.push((inst, gap));
+        } else if streams.len() < registers
+            && affine.step.as_constant() != Some(0)
+            && affine.start.pointer(func).is_some()
+        {
+            streams.push(Stream { first: affine, members: vec![(inst, 0)] });
+        }
+    }
+    streams
+}
+
+#[derive(Clone, Copy)]
+struct Address {
+    base: Value,
+    /// A counter and its scale.
+    index: Option<(Value, u64)>,
+    offset: i64,
+}
+
+impl Address {
+    fn emit(self, at: &mut Cursor) -> Value {
+        let scaled =
+            self.index.map(|(index, scale)| if scale == 1 { index } else { at.shl(index, scale.ilog2()) });
+        let indexed = scaled.map_or(self.base, |scaled| at.ptradd(self.base, scaled));
+        at.ptradd(indexed, self.offset)
+    }
+}
+
+/// The stream's first address in terms of a counter that the loop has.
+fn reuse(
+    func: &mut Function,
+    form: Form,
+    counters: &[(Value, Affine)],
+    stream: &Stream,
+    scales: &[u64],
+) -> Option<Address> {
+    let Affine { start, step } = &stream.first;
+    let is_short = |offset: &i64| offset.unsigned_abs() <= LONGEST_OFFSET;
+    let mut pointers =
+        counters.iter().filter(|(counter, own)| func.ty(*counter).is_ptr() && own.step == *step);
+    if let Some((base, offset)) = pointers
+        .find_map(|(base, own)| Some((*base, start.plus(-1, &own.start).as_constant().filter(is_short)?)))
+    {
+        return Some(Address { base, index: None, offset });
+    }
+    let (counter, scale, rest) = counters
+        .iter()
+        .filter(|(counter, _)| func.ty(*counter) == Type::I64)
+        .find_map(|(counter, own)| {
+            let scale = *scales
+                .iter()
+                .find(|&&scale| step.plus(-(scale as i64), &own.step).as_constant() == Some(0))?;
+            Some((*counter, scale, start.plus(-(scale as i64), &own.start)))
+        })?;
+    let (base, offset) =
+        Some(rest.split_constant()).filter(|(_, offset)| is_short(offset)).unwrap_or((rest, 0));
+    let base = base.emit_as(&mut edit::cursor_at_end(func, form.preheader), Type::PTR);
+    Some(Address { base, index: Some((counter, scale)), offset })
+}
+
+fn add_counter(func: &mut Function, form: Form, affine: &Affine, ty: Type) -> Value {
+    let mut at = edit::cursor_at_end(func, form.preheader);
+    let (first, step) = (affine.start.emit_as(&mut at, ty), affine.step.emit(&mut at));
+    form.add_carried(
+        func,
+        first,
+        |at, counter| if ty.is_ptr() { at.ptradd(counter, step) } else { at.add(counter, step) },
+    )
+}
+
+/// Turns each splat into a carried vector plus a constant.
+fn carry_splats(func: &mut Function, form: Form, splats: &[(Inst, Affine)]) {
+    let mut carried: Vec<(Value, Affine)> = Vec::new();
+    for (inst, affine) in splats {
+        let ty = func.ty(func.result(*inst));
+        let (start, constant) = affine.start.split_constant();
+        let key = Affine { start, step: affine.step.clone() };
+        let known = carried
+            .iter()
+            .find(|(vector, other)| func.ty(*vector) == ty && *other == key)
+            .map(|&(vector, _)| vector);
+        let vector = known.unwrap_or_else(|| {
+            let mut at = edit::cursor_at_end(func, form.preheader);
+            let [first, step] = [&key.start, &key.step].map(|part| {
+                let scalar = part.emit_as(&mut at, ty.lane());
+                at.splat(scalar, ty.lanes())
+            });
+            let vector = form.add_carried(func, first, |at, vector| at.add(vector, step));
+            carried.push((vector, key));
+            vector
+        });
+        func[*inst] = hemi_ir::InstData::new(Opcode::Add, &[vector, func.int(ty, constant)]);
+    }
+}

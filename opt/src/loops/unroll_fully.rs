@@ -1,0 +1,67 @@
+//! Replaces a loop of a few trips, known in number, by so many copies of its body.
+
+use hemi_ir::{Function, ValueDef};
+
+use super::form::{self, Form};
+use crate::analysis::evolution::Evolution;
+use crate::analysis::trips::Trips;
+use crate::context::{Changed, Context, Flow};
+use crate::copy::Copier;
+use crate::{RemarkKind, edit};
+
+/// The most instructions that a loop grows into.
+const LARGEST_RESULT: u64 = 320;
+/// A longer loop is left to the vectorizer at first, unless it indexes a slot, which unrolling would promote.
+const MOST_EARLY_TRIPS: u64 = 12;
+const MOST_TRIPS: u64 = 32;
+
+pub(crate) fn run_early(func: &mut Function, cx: &mut Context) -> Changed {
+    unroll_loops(func, cx, true)
+}
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    unroll_loops(func, cx, false)
+}
+
+fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Changed {
+    let flow = form::prepare(func, cx);
+    let mut chosen = Vec::new();
+    for form in Form::innermost(&flow) {
+        let Some(trips) = Trips::of(func, &form, &mut Evolution::new(&flow, form.id))
+            .and_then(|trips| trips.constant(func))
+        else {
+            continue;
+        };
+        let blocks = &flow.loops[form.id].blocks;
+        // The counter and the test fold away.
+        let size =
+            blocks.iter().map(|&block| func.insts(block).len() as u64).sum::<u64>().saturating_sub(3).max(1);
+        let indexes_slot = blocks
+            .iter()
+            .flat_map(|&block| func.uses(block))
+            .any(|used| matches!(func.def(used), ValueDef::Slot(_)));
+        let most_trips = if is_early && !indexes_slot { MOST_EARLY_TRIPS } else { MOST_TRIPS };
+        if trips == 1 || (trips <= most_trips && trips * size <= LARGEST_RESULT && !func.is_cold(form.header))
+        {
+            cx.remark(RemarkKind::Applied, form.loc(func), || format!("unrolled all {trips} trips"));
+            chosen.push((form, trips));
+        }
+    }
+    chosen.iter().for_each(|&(form, trips)| unroll(func, &flow, form, trips));
+    Changed::Flow.when(!chosen.is_empty())
+}
+
+/// Peels all trips but the last off the front. The loop's own blocks make that one, so code after
+/// the loop keeps its operands.
+fn unroll(func: &mut Function, flow: &Flow, form: Form, trips: u64) {
+    let mut previous = form.preheader;
+    for _ in 1..trips {
+        let mut copier = Copier::default();
+        copier.blocks(func, &flow.loops[form.id].blocks);
+        func.edges_mut(previous)[0].target = copier.block(form.header);
+        previous = copier.block(form.latch);
+        edit::keep_only_edge(func, previous, form.back_edge);
+    }
+    func.edges_mut(previous)[0].target = form.header;
+    edit::keep_only_edge(func, form.latch, 1 - form.back_edge);
+}

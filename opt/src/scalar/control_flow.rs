@@ -1,0 +1,240 @@
+//! Cleans up control flow: folds branches, skips empty blocks, merges chains of blocks, and turns
+//! short conditional arms into `select`s.
+//!
+//! Counts of predecessors are kept up as edges change, so three sweeps do it all. A count may be
+//! too high, as when a predecessor has become unreachable, but never too low.
+
+use hemi_ir::analysis::Cfg;
+use hemi_ir::{Block, Edge, EntitySet, Function, IntCond, Opcode, SecondaryMap, Value, ValueDef, Values};
+
+use crate::context::{Changed, Context};
+use crate::edit;
+
+/// The most operations, `select`s included, that may run needlessly to save a branch.
+const MOST_SPECULATED: usize = 4;
+/// Merging a longer block waits for a sweep from the top, where each instruction moves once.
+const MOST_MERGED_UPWARDS: usize = 32;
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    clean(func, cx, true)
+}
+
+/// Like [`run`], but it adds no instruction, so legal code stays legal.
+pub(crate) fn run_on_legal(func: &mut Function, cx: &mut Context) -> Changed {
+    clean(func, cx, false)
+}
+
+fn clean(func: &mut Function, _: &mut Context, may_select: bool) -> Changed {
+    if func.blocks().len() == 1 {
+        return Changed::Nothing;
+    }
+    let cfg = Cfg::new(func);
+    let mut cleaner = Cleaner::new(func, &cfg);
+    cleaner.merge_chains(&cfg);
+    for &block in cfg.rpo().iter().rev() {
+        while cleaner.preds[block] > 0 {
+            let changed = cleaner.skip_empty_targets(block)
+                || cleaner.fold_terminator(block)
+                || (may_select && cleaner.select_arms(block))
+                || cleaner.merge_successor(block, MOST_MERGED_UPWARDS);
+            if !changed {
+                break;
+            }
+            cleaner.changed = true;
+        }
+    }
+    cleaner.merge_chains(&cfg);
+    let changed = cleaner.changed;
+    let cfg = if changed { Cfg::new(func) } else { cfg };
+    Changed::Flow.when(edit::drop_unreachable_blocks(func, &cfg) | changed)
+}
+
+struct Cleaner<'a> {
+    func: &'a mut Function,
+    preds: SecondaryMap<Block, u32>,
+    /// The targets of edges that go backwards. Skipping one would fuse loops.
+    headers: EntitySet<Block>,
+    /// The parameters that other blocks may use.
+    used_elsewhere: EntitySet<Value>,
+    changed: bool,
+}
+
+/// One side of a branch: the block on it, if any, and the edge by which it goes on.
+struct Arm {
+    block: Option<Block>,
+    edge: Edge,
+}
+
+impl<'a> Cleaner<'a> {
+    fn new(func: &'a mut Function, cfg: &Cfg) -> Cleaner<'a> {
+        let (mut preds, mut headers, mut used_elsewhere) =
+            (SecondaryMap::new(), EntitySet::new(), EntitySet::new());
+        for &block in cfg.rpo() {
+            preds[block] = cfg.preds(block).len() as u32 + u32::from(block == func.entry());
+            if cfg.preds(block).iter().any(|pred| cfg.position(pred.block) >= cfg.position(block)) {
+                headers.insert(block);
+            }
+            for used in func
+                .uses(block)
+                .filter(|&used| matches!(func.def(used), ValueDef::Param(def) if def != block))
+            {
+                used_elsewhere.insert(used);
+            }
+        }
+        Cleaner { func, preds, headers, used_elsewhere, changed: false }
+    }
+
+    fn ends_with(&self, block: Block, opcode: Opcode) -> bool {
+        self.func.terminator(block).is_some_and(|end| self.func[end].opcode == opcode)
+    }
+
+    fn merge_chains(&mut self, cfg: &Cfg) {
+        for &block in cfg.rpo() {
+            while self.preds[block] > 0 && self.merge_successor(block, usize::MAX) {
+                self.changed = true;
+            }
+        }
+    }
+
+    fn merge_successor(&mut self, block: Block, most_insts: usize) -> bool {
+        let [edge] = self.func.edges(block) else { return false };
+        let next = edge.target;
+        if self.preds[next] != 1 || next == block || self.func.insts(next).len() > most_insts {
+            return false;
+        }
+        let args = edge.args.clone();
+        self.bind_params(next, &args);
+        self.func.remove_terminator(block);
+        self.func.take_insts(next).into_iter().for_each(|inst| self.func.append(block, inst));
+        *self.func.edges_mut(block) = std::mem::take(self.func.edges_mut(next));
+        self.func.set_cold(
+            block,
+            self.func.is_cold(block) || (self.func.is_cold(next) && block != self.func.entry()),
+        );
+        self.preds[next] = 0;
+        true
+    }
+
+    fn bind_params(&mut self, block: Block, args: &[Value]) {
+        for (param, &arg) in self.func.take_params(block).into_iter().zip(args) {
+            self.used_elsewhere.insert(self.func.resolve(arg));
+            self.func.replace(param, arg);
+        }
+    }
+
+    /// Notes that an edge is gone, and so are those of a block that it alone led to.
+    fn release(&mut self, target: Block) {
+        self.preds[target] -= 1;
+        if self.preds[target] == 0 {
+            std::mem::take(self.func.edges_mut(target)).iter().for_each(|edge| self.preds[edge.target] -= 1);
+        }
+    }
+
+    fn skip_empty_targets(&mut self, block: Block) -> bool {
+        let mut changed = false;
+        for index in 0..self.func.edges(block).len() {
+            let Edge { target: empty, args } = &self.func.edges(block)[index];
+            let (empty, params) = (*empty, self.func.params(*empty));
+            let [onward] = self.func.edges(empty) else { continue };
+            let is_needed = !self.func.body(empty).is_empty()
+                || self.headers.contains(empty)
+                || (self.func.is_cold(empty)
+                    && !self.func.is_cold(onward.target)
+                    && !self.func.is_cold(block))
+                || params.iter().any(|&param| self.used_elsewhere.contains(param));
+            if is_needed {
+                continue;
+            }
+            let passed = |arg| params.iter().position(|&param| param == arg).map_or(arg, |index| args[index]);
+            let args = onward.args.iter().map(|&arg| passed(self.func.resolve(arg))).collect();
+            let edge = Edge { target: onward.target, args };
+            self.preds[edge.target] += 1;
+            self.func.edges_mut(block)[index] = edge;
+            self.release(empty);
+            changed = true;
+        }
+        changed
+    }
+
+    fn fold_terminator(&mut self, block: Block) -> bool {
+        let end = self
+            .func
+            .terminator(block)
+            .filter(|&end| matches!(self.func[end].opcode, Opcode::Branch | Opcode::Switch));
+        let Some(end) = end else { return false };
+        self.func.resolve_args(end);
+        let selector = self.func[end].args[0];
+        let edges = self.func.edges(block);
+        let is_taken = |edge: &Edge| {
+            !(self.func.body(edge.target).is_empty() && self.ends_with(edge.target, Opcode::Unreachable))
+        };
+        let first = edges.iter().position(is_taken).unwrap_or(0);
+        let all_alike = edges.iter().all(|edge| *edge == edges[first] || !is_taken(edge));
+        if let Some(taken) = edit::edge_for(self.func, end, selector).or(all_alike.then_some(first)) {
+            let targets: Vec<Block> = self.func.successors(block).collect();
+            self.preds[targets[taken]] += 1;
+            edit::keep_only_edge(self.func, block, taken);
+            targets.into_iter().for_each(|target| self.release(target));
+            return true;
+        }
+        if let (Opcode::Switch, &[_, case]) = (self.func[end].opcode, &self.func[end].args[..]) {
+            let (other, equal) = (edges[0].clone(), edges[1].clone());
+            let mut at = edit::cursor_at_end(self.func, block);
+            let matches = at.icmp(IntCond::Eq, selector, case);
+            at.branch(matches, equal, other);
+            return true;
+        }
+        let negation =
+            self.func.operands_of(Opcode::Xor, selector).filter(|_| self.func[end].opcode == Opcode::Branch);
+        let Some([inverse, _]) = negation.filter(|&[_, ones]| self.func.as_bits(ones) == Some(1)) else {
+            return false;
+        };
+        self.func[end].args[0] = inverse;
+        self.func.edges_mut(block).swap(0, 1);
+        true
+    }
+
+    fn arm(&self, edge: &Edge) -> Arm {
+        let block = edge.target;
+        match self.func.edges(block) {
+            [onward] if self.preds[block] == 1 && edge.args.is_empty() && !self.func.is_cold(block) => {
+                Arm { block: Some(block), edge: onward.clone() }
+            }
+            _ => Arm { block: None, edge: edge.clone() },
+        }
+    }
+
+    fn select_arms(&mut self, block: Block) -> bool {
+        let Some(end) = self.func.terminator(block).filter(|_| self.ends_with(block, Opcode::Branch)) else {
+            return false;
+        };
+        let arms = [0, 1].map(|index| self.arm(&self.func.edges(block)[index]));
+        let join = arms[0].edge.target;
+        let pairs = || arms[0].edge.args.iter().zip(&arms[1].edge.args).map(|(&a, &b)| [a, b]);
+        let insts = || arms.iter().filter_map(|arm| arm.block).flat_map(|arm| self.func.body(arm));
+        let selects = pairs().filter(|&[a, b]| self.func.resolve(a) != self.func.resolve(b)).count();
+        let is_cheap = |&inst| {
+            use Opcode::*;
+            self.func.is_speculatable(inst)
+                && !matches!(self.func[inst].opcode, SDiv | UDiv | SRem | URem | FDiv | Sqrt)
+        };
+        if join != arms[1].edge.target
+            || selects + insts().take(MOST_SPECULATED + 1).count() > MOST_SPECULATED
+            || !insts().all(is_cheap)
+        {
+            return false;
+        }
+        for arm in arms.iter().filter_map(|arm| arm.block) {
+            self.func.remove_terminator(arm);
+            self.func.take_insts(arm).into_iter().for_each(|inst| self.func.append(block, inst));
+            self.preds[arm] = 0;
+        }
+        let condition = self.func[end].args[0];
+        let mut at = edit::cursor_at_end(self.func, block);
+        let args: Values =
+            pairs().map(|[a, b]| if a == b { a } else { at.select(condition, a, b) }).collect();
+        at.jump(join, &args);
+        self.preds[join] -= 1;
+        true
+    }
+}

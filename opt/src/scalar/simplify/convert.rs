@@ -1,0 +1,87 @@
+//! Rules for conversions.
+
+use hemi_ir::Opcode::*;
+use hemi_ir::float::Format;
+use hemi_ir::{Flags, InstData, Type, Value, ValueDef};
+
+use super::Simplifier;
+
+impl Simplifier<'_> {
+    pub(super) fn rewrite_conversion(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
+        let a = data.args[0];
+        match data.opcode {
+            SExt | ZExt if self.func.def(a) == ValueDef::Undef => Some(self.func.int(ty, 0)),
+            SExt | ZExt => self.rewrite_extension(data, ty),
+            Trunc => self.rewrite_truncation(data, ty),
+            // Machines convert from signed integers, and from narrow ones in more lanes at once.
+            UToF if self.ranges.is_non_negative(self.func, a) => Some(self.unary(SToF, a, ty)),
+            SToF if self.ty(a).lane_bits() == 64 && self.ranges.fits(self.func, a, 32, true) => {
+                let narrow = self.unary(Trunc, a, ty.with_lane(Type::I32));
+                Some(self.unary(SToF, narrow, ty))
+            }
+            FConvert => {
+                let [x] = self.is(FConvert, a).filter(|&[x]| self.ty(x) == ty)?;
+                let (narrow, wide) = (Format::of(ty.float_kind()?), Format::of(self.ty(a).float_kind()?));
+                (wide.exponent_bits >= narrow.exponent_bits && wide.fraction_bits >= narrow.fraction_bits)
+                    .then_some(x)
+            }
+            _ => None,
+        }
+    }
+
+    fn rewrite_extension(&mut self, data: &InstData, ty: Type) -> Option<Value> {
+        let (opcode, a) = (data.opcode, data.args[0]);
+        let inner = self.func.def_data(a)?.clone();
+        let x = *inner.args.first()?;
+        let positive = self.ranges.is_non_negative(self.func, a);
+        let promise = if opcode == SExt { Flags::NSW } else { Flags::NUW };
+        match inner.opcode {
+            ZExt => Some(self.unary(ZExt, x, ty)),
+            SExt if opcode == SExt => Some(self.unary(SExt, x, ty)),
+            Trunc if inner.flags.contains(promise) => Some(self.resize(opcode, x, ty)),
+            Trunc if positive && !inner.flags.is_empty() => Some(self.resize(ZExt, x, ty)),
+            // In an index, this lets the constant join the address.
+            Add if inner.flags.contains(promise) && ty == Type::I64 && self.bits(inner.args[1]).is_some() => {
+                let [x, constant] = [x, inner.args[1]].map(|operand| self.unary(opcode, operand, ty));
+                Some(self.op_with(Add, Flags::NSW, x, constant))
+            }
+            // Zero extension is free more often.
+            And | LShr | URem | UDiv if positive && opcode == SExt => Some(self.unary(ZExt, a, ty)),
+            _ => None,
+        }
+    }
+
+    fn rewrite_truncation(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
+        let a = data.args[0];
+        if let Some(inner) = self.func.def_data(a).filter(|inner| matches!(inner.opcode, SExt | ZExt | Trunc))
+        {
+            let (opcode, x, flags) = (inner.opcode, inner.args[0], inner.flags & data.flags);
+            return Some(match opcode {
+                Trunc => self.build(InstData::new(Trunc, &[x]).with_flags(flags), ty),
+                _ => self.resize(opcode, x, ty),
+            });
+        }
+        let unmasked = self.is_with_constant(And, a).filter(|&(_, mask)| !mask as u128 & ty.lane_ones() == 0);
+        if let Some(kept) = self.without_masked_operand(a, ty.lane_ones()).or(unmasked.map(|(x, _)| x)) {
+            return Some(self.unary(Trunc, kept, ty));
+        }
+        for (flag, signed) in [(Flags::NSW, true), (Flags::NUW, false)] {
+            if self.ranges.fits(self.func, a, ty.lane_bits(), signed) {
+                data.flags |= flag;
+            }
+        }
+        None
+    }
+
+    pub(super) fn rewrite_bitcast(&mut self, a: Value, ty: Type) -> Option<Value> {
+        if self.ty(a) == ty {
+            return Some(a);
+        }
+        if self.func.def(a) == ValueDef::Undef && !self.stay_legal {
+            return Some(self.func.undef(ty));
+        }
+        let [x] = self.is(Bitcast, a)?;
+        let drops_bits = self.ty(a).float_kind().is_some_and(|kind| kind.bits() % 8 != 0);
+        (!drops_bits && (!self.stay_legal || self.ty(x) == ty)).then(|| self.unary(Bitcast, x, ty))
+    }
+}

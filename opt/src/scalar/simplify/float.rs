@@ -1,0 +1,49 @@
+//! Rules for float arithmetic. Without a flag's permission, each keeps every result but a NaN's bits.
+
+use hemi_ir::Opcode::*;
+use hemi_ir::float::Format;
+use hemi_ir::{Flags, InstData, Type, Value};
+
+use super::Simplifier;
+
+impl Simplifier<'_> {
+    pub(super) fn rewrite_float(&mut self, data: &InstData, ty: Type) -> Option<Value> {
+        let kind = ty.float_kind()?;
+        let format = Format::of(kind);
+        let sign = 1u128 << (kind.bits() - 1);
+        let one = ((1u128 << (format.exponent_bits - 1)) - 1) << format.fraction_bits;
+        let flags = data.flags;
+        let negated = |value| self.is(FNeg, value).map(|[x]| x);
+        let leaves_sum =
+            |zero| zero == Some(sign) || (zero == Some(0) && flags.contains(Flags::NO_SIGNED_ZERO));
+        match (data.opcode, &data.args[..]) {
+            (FNeg, &[a]) => negated(a),
+            (FAbs, &[a]) => negated(a).or(self.is(FAbs, a).map(|[x]| x)).map(|x| self.unary(FAbs, x, ty)),
+            (FAdd, &[a, b]) if leaves_sum(self.bits(b)) => Some(a),
+            (FSub, &[a, b]) if leaves_sum(self.bits(b).map(|bits| bits ^ sign)) => Some(a),
+            (FAdd, &[a, b]) => {
+                let (x, y) = negated(b).map(|y| (a, y)).or(negated(a).map(|y| (b, y)))?;
+                Some(self.op_with(FSub, flags, x, y))
+            }
+            (FSub, &[a, b]) => negated(b).map(|y| self.op_with(FAdd, flags, a, y)),
+            (FMul | FDiv, &[a, b]) if self.bits(b) == Some(one) => Some(a),
+            (FMul, &[a, b]) => {
+                negated(a).zip(self.bits(b)).map(|(x, c)| self.op_with(FMul, flags, x, c ^ sign))
+            }
+            (Fma | FMulAdd, &[a, b, c]) if self.bits(b) == Some(one) => Some(self.op_with(FAdd, flags, a, c)),
+            (FDiv, &[a, b]) => {
+                let is_normal = |bits: u128| {
+                    (1..(1 << format.exponent_bits) - 1).contains(&((bits & !sign) >> format.fraction_bits))
+                };
+                let divisor = self.bits(b).filter(|&bits| is_normal(bits))?;
+                if divisor.trailing_zeros() < format.fraction_bits && !flags.contains(Flags::APPROX) {
+                    return None;
+                }
+                let one = self.func.constant(ty, one);
+                let reciprocal = self.op(FDiv, one, b);
+                is_normal(self.bits(reciprocal)?).then(|| self.op_with(FMul, flags, a, reciprocal))
+            }
+            _ => None,
+        }
+    }
+}

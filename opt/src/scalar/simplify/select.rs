@@ -1,0 +1,148 @@
+//! Rules for `select`: logic, minimum and maximum, and absolute value.
+
+use hemi_ir::IntCond::{self, *};
+use hemi_ir::Opcode::{self, *};
+use hemi_ir::{InstData, Type, Value, ValueDef};
+
+use super::Simplifier;
+
+impl Simplifier<'_> {
+    pub(super) fn rewrite_select(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
+        let (condition, a, b) = (data.args[0], data.args[1], data.args[2]);
+        if let Some(truth) =
+            self.bits(condition).map(|bits| bits != 0).or_else(|| self.known_truth(condition))
+        {
+            return Some(if truth { a } else { b });
+        }
+        if a == b || self.func.def(b) == ValueDef::Undef {
+            return Some(a);
+        }
+        if self.func.def(a) == ValueDef::Undef {
+            return Some(b);
+        }
+        if let Some(inverse) = self.is_not(condition) {
+            return Some(self.select(inverse, b, a));
+        }
+        for (index, arm) in [(1, a), (2, b)] {
+            if let Some(inner) = self.is::<3>(Select, arm).filter(|inner| inner[0] == condition) {
+                data.args[index] = inner[index];
+                return Some(self.build(data.clone(), ty));
+            }
+        }
+        if self.ty(condition) != ty.mask() {
+            return None;
+        }
+        match (self.signed(a), self.signed(b)) {
+            _ if ty.is_bool() => self.select_of_bools(condition, a, b),
+            _ if !ty.is_int() => None,
+            (Some(1), Some(0)) => Some(self.unary(ZExt, condition, ty)),
+            (Some(-1), Some(0)) => Some(self.unary(SExt, condition, ty)),
+            (Some(0), Some(1 | -1)) => {
+                let inverse = self.op(Xor, condition, -1);
+                Some(self.unary(if self.signed(b)? == 1 { ZExt } else { SExt }, inverse, ty))
+            }
+            _ => self.select_by_compare(condition, a, b).or_else(|| self.select_of_step(condition, a, b)),
+        }
+    }
+
+    fn select_of_bools(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let (opcode, other, inverts) = match (self.bits(a), self.bits(b)) {
+            (_, Some(0)) => (And, a, false),
+            (Some(1), _) => (Or, b, false),
+            (Some(_), _) => (And, b, true),
+            (_, Some(_)) => (Or, a, true),
+            _ => return None,
+        };
+        let condition = if inverts { self.op(Xor, condition, -1) } else { condition };
+        Some(self.op(opcode, condition, other))
+    }
+
+    /// `c ? x + 1 : x` is `x + zext c`.
+    fn select_of_step(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let steps = |from, to| {
+            self.is_with_constant(Add, to).filter(|&(x, step)| x == from && step.unsigned_abs() == 1)
+        };
+        let (x, step, condition) = match (steps(b, a), steps(a, b)) {
+            (Some((x, step)), _) => (x, step, condition),
+            (_, Some((x, step))) => (x, step, self.op(Xor, condition, -1)),
+            _ => return None,
+        };
+        let one = self.unary(ZExt, condition, self.ty(x));
+        Some(self.op(if step == 1 { Add } else { Sub }, x, one))
+    }
+
+    fn select_by_compare(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let (mut cond, mut x, mut y) = self.is_compare(condition)?;
+        // The comparison may have been moved before an extension that the arms still have.
+        if self.ty(x) != self.ty(a) {
+            let extension = if cond.is_signed() { SExt } else { ZExt };
+            let wide = |narrow| [a, b].into_iter().find(|&arm| self.is(extension, arm) == Some([narrow]));
+            let (wide_x, wide_y) = (wide(x)?, wide(y));
+            y = wide_y.or_else(|| self.bits(y).map(|_| self.unary(extension, y, self.ty(a))))?;
+            x = wide_x;
+        }
+        for (a, b) in [(a, b), (b, a)] {
+            if let Some(better) = self.select_if(cond, x, y, a, b) {
+                return Some(better);
+            }
+            cond = cond.inverse();
+        }
+        None
+    }
+
+    /// `x cond y ? a : b`, where `a` is `x` or derives from it.
+    fn select_if(&mut self, cond: IntCond, x: Value, y: Value, a: Value, b: Value) -> Option<Value> {
+        let (opcode, opposite) = match cond {
+            Eq | Ne => return (a == x && b == y).then_some(if cond == Eq { b } else { a }),
+            Slt | Sle => (SMin, SMax),
+            Sgt | Sge => (SMax, SMin),
+            Ult | Ule => (UMin, UMax),
+            Ugt | Uge => (UMax, UMin),
+        };
+        if opcode == SMax && a == x && self.is_negation(b) == Some(x) && self.is_threshold(cond, y, 0) {
+            return Some(self.unary(Abs, x, self.ty(x)));
+        }
+        if matches!(opcode, SMax | UMax) && self.is(Sub, a) == Some([x, y]) {
+            if self.is(Sub, b) == Some([y, x]) {
+                let (high, low) = (self.op(opcode, x, y), self.op(opposite, x, y));
+                return Some(self.op(Sub, high, low));
+            }
+            if opcode == UMax && self.bits(b) == Some(0) {
+                return Some(self.op(USubSat, x, y));
+            }
+        }
+        let limit = self.number(b, cond);
+        let is_limit = b == y || limit.is_some_and(|limit| self.is_threshold(cond, y, limit));
+        (is_limit && (a == x || self.clamps_other_side(opposite, cond, a, x, limit)))
+            .then(|| self.op(opcode, a, b))
+    }
+
+    /// A constant, read as `cond` reads it.
+    fn number(&self, value: Value, cond: IntCond) -> Option<i128> {
+        self.bits(value).and(self.ranges.get(self.func, value)).map(|range| range.bounds(cond.is_signed()).0)
+    }
+
+    /// Whether `x cond y` tells the `x` below `limit` from those above it, whatever it says of `limit` itself.
+    fn is_threshold(&self, cond: IntCond, y: Value, limit: i128) -> bool {
+        let slack = if matches!(cond, Slt | Ult | Sge | Uge) { 1 } else { -1 };
+        self.number(y, cond).is_some_and(|y| y == limit || y == limit + slack)
+    }
+
+    /// Whether `a` is `x` clamped by `opposite` to a constant that does not cross `limit`.
+    fn clamps_other_side(
+        &self,
+        opposite: Opcode,
+        cond: IntCond,
+        a: Value,
+        x: Value,
+        limit: Option<i128>,
+    ) -> bool {
+        let other = self
+            .is(opposite, a)
+            .filter(|&[inner, _]| inner == x)
+            .and_then(|[_, other]| self.number(other, cond));
+        other.zip(limit).is_some_and(|(other, limit)| {
+            if matches!(opposite, SMin | UMin) { other >= limit } else { other <= limit }
+        })
+    }
+}
