@@ -9,6 +9,7 @@ mod analysis;
 mod context;
 mod copy;
 mod edit;
+mod legalize;
 mod loops;
 mod options;
 mod passes;

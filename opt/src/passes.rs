@@ -3,7 +3,7 @@
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
-use crate::{Level, loops, scalar};
+use crate::{Level, legalize, loops, scalar};
 
 /// What users know of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +53,8 @@ passes! {
     WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
     STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
     UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
+    EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
+    LEGALIZE = "legalize", O0, |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
 }
 
 // Forms of those passes for particular places in the order. They share their names and switches.
@@ -97,8 +99,13 @@ pub(crate) const SCALAR: &[Step] = &[
 ];
 
 /// The passes that the model drives.
-pub(crate) const TUNE: &[Step] = &[Then(UNROLL_FULLY, AFTER_UNROLLING)];
+pub(crate) const TUNE: &[Step] =
+    &[Then(EXPAND, &[Run(SIMPLIFY), Run(DEAD_CODE), Run(HOIST)]), Then(UNROLL_FULLY, AFTER_UNROLLING)];
 
 /// The way to code that the back end selects.
-pub(crate) const LOWER: &[Step] =
-    &[Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]), Run(DEAD_CODE), Run(CONTROL_FLOW_LEGAL)];
+pub(crate) const LOWER: &[Step] = &[
+    Then(LEGALIZE, &[Run(SIMPLIFY_LEGAL), Run(DEAD_CODE), Run(HOIST)]),
+    Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]),
+    Run(DEAD_CODE),
+    Run(CONTROL_FLOW_LEGAL),
+];

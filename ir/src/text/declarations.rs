@@ -26,10 +26,15 @@ pub(super) fn module(tokens: &mut Tokens) -> Result<Module> {
     }
     let mut definitions = Vec::new();
     while tokens.peek().kind != Kind::End {
-        if let Some(word) = tokens.eat_with(|word| matches!(word, "target" | "cpu").then_some(word)) {
-            let name = tokens.expect(Kind::String, "a name in quotes")?;
-            *(if word == "cpu" { &mut module.cpu } else { &mut module.triple }) =
-                Some(tokens.name(name)?.into());
+        let setting = tokens.eat_with(|word| match word {
+            "target" => Some(&mut module.triple),
+            "cpu" => Some(&mut module.cpu),
+            "features" => Some(&mut module.features),
+            _ => None,
+        });
+        if let Some(setting) = setting {
+            let text = tokens.expect(Kind::String, "a name in quotes")?;
+            *setting = Some(tokens.name(text)?.into());
         } else {
             definitions.extend(declaration(tokens, &mut module.symbols, &mut locations)?);
         }

@@ -36,7 +36,7 @@ pub(super) fn module(module: &Module, locations: bool) -> String {
     printer.files = locations.then_some(&module.files);
     module.functions.iter().for_each(|func| printer.bodies[func.symbol] = Some(func));
     put!(printer.out, "hemi {}\n", super::VERSION);
-    for (word, name) in [("target", &module.triple), ("cpu", &module.cpu)] {
+    for (word, name) in [("target", &module.triple), ("cpu", &module.cpu), ("features", &module.features)] {
         name.iter().for_each(|name| put!(printer.out, "{word} {}\n", quoted(name.as_bytes())));
     }
     let mut after_one_line = false;
