@@ -7,6 +7,7 @@
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
 pub mod analysis;
+pub mod bitcode;
 pub mod builder;
 mod cursor;
 mod diagnostic;

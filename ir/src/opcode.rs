@@ -355,6 +355,17 @@ impl Opcode {
         self.row().form
     }
 
+    /// How many operands and results it has, unless that varies.
+    pub fn arity(self) -> Option<(usize, usize)> {
+        match self.form() {
+            Form::Unary | Form::Test | Form::Convert(_) => Some((1, 1)),
+            Form::Binary | Form::Compare => Some((2, 1)),
+            Form::Ternary => Some((3, 1)),
+            Form::Fixed(operands, results) => Some((operands.into(), results.into())),
+            Form::Variadic => None,
+        }
+    }
+
     /// The lane types that the main operand may have.
     pub fn domain(self) -> Domain {
         self.row().domain

@@ -7,7 +7,7 @@ use super::lexer::{Kind, Result, Token, Tokens};
 use super::literal::{self, Literal};
 use super::syntax::{CLASSES, FLAGS, lookup};
 use crate::{
-    Access, AliasClass, Align, AtomicOp, Flags, FloatClass, FloatCond, Form, Imm, ImmKind, IntCond, Loc,
+    Access, AliasClass, Align, AtomicOp, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond, Loc,
     MemoryOrder, Opcode, SlotData, Type,
 };
 
@@ -190,15 +190,8 @@ fn edge<'a>(tokens: &mut Tokens<'a>) -> Result<(Token<'a>, Vec<Operand<'a>>)> {
 
 impl<'a> Statement<'a> {
     fn read_operands(&mut self, tokens: &mut Tokens<'a>) -> Result<()> {
-        let count = match self.opcode.form() {
-            Form::Unary | Form::Test | Form::Convert(_) => 1,
-            Form::Binary | Form::Compare => 2,
-            Form::Ternary => 3,
-            Form::Fixed(count, _) => count,
-            Form::Variadic => {
-                u8::from(self.opcode != Opcode::Return || !matches!(tokens.peek().text, "\n" | "at"))
-            }
-        };
+        let returns_nothing = self.opcode == Opcode::Return && matches!(tokens.peek().text, "\n" | "at");
+        let count = self.opcode.arity().map_or(usize::from(!returns_nothing), |(operands, _)| operands);
         for index in 0..count {
             if index > 0 && !tokens.eat(",") {
                 return Err(tokens.expected(&format!("`,`, since {} takes {count} operands", self.word)));

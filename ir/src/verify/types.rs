@@ -54,14 +54,11 @@ pub fn instruction(func: &Function, data: &InstData, results: &[Type]) -> Result
     let args: SmallVec<[Type; 8]> = data.args.iter().map(|&arg| func.ty(arg)).collect();
     ensure!(imm_kind(&data.imm) == opcode.imm_kind(), "`{opcode}` has the wrong kind of immediate");
     ensure!(opcode.allowed_flags().contains(data.flags), "`{opcode}` cannot carry these flags");
-    let (operand_count, result_count) = match opcode.form() {
-        Form::Unary | Form::Test | Form::Convert(_) => (1, 1),
-        Form::Binary | Form::Compare => (2, 1),
-        Form::Ternary => (3, 1),
-        Form::Fixed(operands, results) => (operands.into(), results.into()),
-        Form::Variadic if opcode == Opcode::Return => (args.len(), 0),
-        Form::Variadic => (args.len().max(1), if opcode == Opcode::Call { results.len() } else { 0 }),
-    };
+    let (operand_count, result_count) = opcode.arity().unwrap_or(match opcode {
+        Opcode::Return => (args.len(), 0),
+        Opcode::Call => (args.len().max(1), results.len()),
+        _ => (args.len().max(1), 0),
+    });
     ensure!(args.len() == operand_count, "`{opcode}` takes {operand_count} operands, not {}", args.len());
     ensure!(results.len() == result_count, "`{opcode}` has {result_count} results, not {}", results.len());
     let variadic = func.signature.fixed_params.is_some();
