@@ -11,13 +11,15 @@ mod copy;
 mod edit;
 mod legalize;
 mod loops;
+mod narrow;
 mod options;
 mod passes;
 mod pipeline;
 mod report;
 mod scalar;
 
+pub use narrow::{Accumulation, Simulation, SimulationMode};
 pub use options::{FpContract, Level, Options};
 pub use passes::{PassInfo, passes};
-pub use pipeline::{lower, optimize, tune};
+pub use pipeline::{lower, optimize, prepare, tune};
 pub use report::{Dump, Remark, RemarkKind, Report};

@@ -33,6 +33,10 @@ pub struct Options {
     pub level: Level,
     /// Where to fuse multiplications and additions.
     pub contract: FpContract,
+    /// The narrow format that stands in for f32, if any.
+    pub simulation: Option<crate::Simulation>,
+    /// How sums of narrow floats are accumulated.
+    pub accumulation: crate::Accumulation,
     /// Passes that do not run. A required pass runs all the same.
     pub disabled: Vec<String>,
     /// Passes that run even though the model leaves them off.

@@ -3,7 +3,7 @@
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
-use crate::{Level, legalize, loops, scalar};
+use crate::{Level, legalize, loops, narrow, scalar};
 
 /// What users know of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,8 @@ pub(crate) const INLINE: PassInfo =
     PassInfo { name: "inline", level: Level::O1, summary: "replaces calls by the bodies of their callees" };
 
 passes! {
+    SIMULATE = "simulate", O0, narrow::simulate::run, "on request, rounds f32 arithmetic to a narrow format";
+    ACCUMULATE = "accumulate", O0, narrow::accumulate::run, "on request, keeps narrow sums from overflowing; else warns of them";
     PROMOTE = "promote", O1, scalar::promote::run, "keeps stack slots and their fields in values";
     SIMPLIFY = "simplify", O1, scalar::simplify::run, "folds constants, applies algebra and numbers values";
     DEAD_CODE = "dead-code", O1, scalar::dead_code::run, "removes what no effect depends on";
@@ -77,8 +79,14 @@ const TIDY: &[Step] = &[Run(SIMPLIFY), Run(DEAD_CODE), Run(CONTROL_FLOW)];
 /// From what a frontend emits to plain SSA. The inliner judges a function by its size after this.
 pub(crate) const CLEAN: &[Step] = &[Run(PROMOTE), All(TIDY), Then(THREAD_JUMPS, TIDY)];
 
-/// Rules that change what a program computes, on request. They see its loops as the frontend wrote them.
-pub(crate) const PREPARE: &[Step] = &[];
+/// Rules that change what a program computes, on request. This one sees it before anything is folded.
+pub(crate) const AS_WRITTEN: &[Step] = &[Run(SIMULATE)];
+
+/// This one sees it inlined, with its loops as the frontend wrote them.
+pub(crate) const PREPARE: &[Step] = &[Run(ACCUMULATE)];
+
+/// Shows the rule that two loads of one element are the same, so that their product is a square.
+pub(crate) const BEFORE_RULE: &[Step] = &[Run(MEMORY), All(TIDY)];
 
 /// Unrolling makes indices constant, so that arrays can be promoted, and may leave another short loop innermost.
 const AFTER_UNROLLING: &[Step] =

@@ -9,16 +9,32 @@ use crate::context::{Changed, Context};
 use crate::passes::Step::{self, All, Run, Then};
 use crate::passes::{self, PassInfo};
 use crate::scalar::{dead_symbols, inline};
-use crate::{Dump, Level, Options, Report, copy};
+use crate::{Accumulation, Dump, Level, Options, Report, copy};
 
 /// Optimizes a verified module, adding to `report`. The result is still IR for any target.
 pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
-    if options.level > Level::O0 {
+    prepare(module, model, options, report);
+    run_on_each(&[All(passes::SCALAR), All(passes::TUNE)], module, model, options, report);
+}
+
+/// The start of [`optimize`], which ends with the last rule that changes what the module computes.
+/// Interpreted, the result gives what compiled code gives at any level.
+pub fn prepare(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
+    run_on_each(passes::AS_WRITTEN, module, model, options, report);
+    if options.accumulation != Accumulation::AsWritten {
+        // The rule must find the same sums whatever the level and the switches.
+        let options = &Options { level: Level::O1, disabled: Vec::new(), ..options.clone() };
+        clean_and_inline(module, model, options, report);
+        run_on_each(passes::BEFORE_RULE, module, model, options, report);
+    } else if options.level > Level::O0 {
         clean_and_inline(module, model, options, report);
     }
+    run_on_each(passes::PREPARE, module, model, options, report);
+}
+
+fn run_on_each(steps: &[Step], module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
     for func in &mut module.functions {
-        let cx = &mut Context::new(func.symbol, &module.symbols, model, options, report);
-        run_steps(&[All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
+        run_steps(steps, func, &mut Context::new(func.symbol, &module.symbols, model, options, report));
     }
 }
 
@@ -41,6 +57,7 @@ fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, repor
 /// Optimizes one verified function for a model: all that [`optimize`] does, except to inline.
 pub fn tune(func: &mut Function, symbols: &Symbols, model: &Model, options: &Options, report: &mut Report) {
     let cx = &mut Context::new(func.symbol, symbols, model, options, report);
+    run_steps(passes::AS_WRITTEN, func, cx);
     run_steps(&[All(passes::CLEAN), All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
 }
 
