@@ -287,6 +287,12 @@ impl IntCond {
         [Eq, Ne, Sgt, Sge, Slt, Sle, Ugt, Uge, Ult, Ule][self as usize]
     }
 
+    /// The same relation between unsigned numbers.
+    pub const fn unsigned(self) -> IntCond {
+        use IntCond::*;
+        [Eq, Ne, Ult, Ule, Ugt, Uge, Ult, Ule, Ugt, Uge][self as usize]
+    }
+
     /// Whether the relation orders its operands as signed numbers.
     pub const fn is_signed(self) -> bool {
         matches!(self, IntCond::Slt | IntCond::Sle | IntCond::Sgt | IntCond::Sge)

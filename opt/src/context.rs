@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use hemi_ir::analysis::{Cfg, Dominators, Loops};
-use hemi_ir::{Function, Loc, Symbol, Symbols};
+use hemi_ir::{Block, EntitySet, Function, Loc, Symbol, Symbols};
 use hemi_microarch::Model;
 
-use crate::{Options, Remark, RemarkKind, Report};
+use crate::{Level, Options, PassInfo, Remark, RemarkKind, Report};
 
 /// What a pass changed, and so which analyses are stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +39,8 @@ pub(crate) struct Context<'a> {
     pub(crate) options: &'a Options,
     pub(crate) report: &'a mut Report,
     pub(crate) pass: &'static str,
+    /// The headers of loops that a model-driven pass made, or left for the last few trips.
+    pub(crate) tuned_loops: EntitySet<Block>,
     function: Symbol,
     flow: Option<Rc<Flow>>,
 }
@@ -51,7 +53,16 @@ impl<'a> Context<'a> {
         options: &'a Options,
         report: &'a mut Report,
     ) -> Context<'a> {
-        Context { symbols, model, options, report, pass: "", function, flow: None }
+        Context {
+            symbols,
+            model,
+            options,
+            report,
+            pass: "",
+            tuned_loops: EntitySet::new(),
+            function,
+            flow: None,
+        }
     }
 
     /// The analyses of control flow, which are kept until it changes.
@@ -71,6 +82,35 @@ impl<'a> Context<'a> {
             self.flow = None;
         }
         changed
+    }
+
+    /// Runs part of a pass, without a switch or a report of its own.
+    pub(crate) fn apply(
+        &mut self,
+        func: &mut Function,
+        run: impl FnOnce(&mut Function, &mut Context) -> Changed,
+    ) {
+        let changed = run(func, self);
+        func.resolve_aliases();
+        self.note(changed);
+    }
+
+    /// Gives `work` a context for a scratch function.
+    pub(crate) fn aside<T>(&self, work: impl FnOnce(&mut Context) -> T) -> T {
+        work(&mut Context::new(self.function, self.symbols, self.model, self.options, &mut Report::default()))
+    }
+
+    /// Whether the options and the model let a pass run.
+    pub(crate) fn allows(&self, pass: &PassInfo) -> bool {
+        let listed = |names: &[String]| names.iter().any(|name| name == pass.name);
+        let wanted = !listed(&self.model.core.passes_off) || listed(&self.options.enabled);
+        pass.level == Level::O0
+            || (pass.level <= self.options.level && wanted && !listed(&self.options.disabled))
+    }
+
+    /// Whether the loop with this header is still worth a model-driven pass's time.
+    pub(crate) fn is_untuned(&self, func: &Function, header: Block) -> bool {
+        !self.tuned_loops.contains(header) && !func.is_cold(header)
     }
 
     /// Reports on the running pass. The message is built only if remarks were asked for.

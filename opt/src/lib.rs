@@ -17,6 +17,7 @@ mod passes;
 mod pipeline;
 mod report;
 mod scalar;
+mod vector;
 
 pub use narrow::{Accumulation, Simulation, SimulationMode};
 pub use options::{FpContract, Level, Options};

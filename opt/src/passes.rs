@@ -3,7 +3,7 @@
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
-use crate::{Level, legalize, loops, narrow, scalar};
+use crate::{Level, legalize, loops, narrow, scalar, vector};
 
 /// What users know of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Pass {
 
 macro_rules! passes {
     ($($pass:ident = $name:literal, $level:ident, $run:expr, $summary:literal;)*) => {
-        $(const $pass: Pass = Pass {
+        $(pub(crate) const $pass: Pass = Pass {
             info: PassInfo { name: $name, level: Level::$level, summary: $summary },
             run: $run,
         };)*
@@ -55,6 +55,11 @@ passes! {
     WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
     STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
     UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
+    CONTRACT = "contract", O2, scalar::contract::run, "fuses multiplications with additions, where flags allow";
+    VECTORIZE_LOOPS = "vectorize-loops", O2, vector::loops::run, "runs a loop's trips in the lanes of vectors";
+    VECTORIZE_STRAIGHT = "vectorize-straight", O2, vector::straight::run, "packs like operations of one block into vectors";
+    PREFETCH = "prefetch", O2, loops::prefetch::run, "asks early for memory that a later trip reads";
+    UNROLL = "unroll", O2, loops::unroll::run, "runs several trips at a time, with split accumulators";
     EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
     LEGALIZE = "legalize", O0, |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
 }
@@ -62,6 +67,7 @@ passes! {
 // Forms of those passes for particular places in the order. They share their names and switches.
 const SIMPLIFY_LEGAL: Pass = Pass { run: scalar::simplify::run_on_legal, ..SIMPLIFY };
 const CONTROL_FLOW_LEGAL: Pass = Pass { run: scalar::control_flow::run_on_legal, ..CONTROL_FLOW };
+const VECTORIZE_BODIES: Pass = Pass { run: vector::straight::run_in_loops, ..VECTORIZE_STRAIGHT };
 const UNROLL_FULLY_EARLY: Pass = Pass { run: loops::unroll_fully::run_early, ..UNROLL_FULLY };
 
 /// One step of a stage.
@@ -107,8 +113,22 @@ pub(crate) const SCALAR: &[Step] = &[
 ];
 
 /// The passes that the model drives.
-pub(crate) const TUNE: &[Step] =
-    &[Then(EXPAND, &[Run(SIMPLIFY), Run(DEAD_CODE), Run(HOIST)]), Then(UNROLL_FULLY, AFTER_UNROLLING)];
+pub(crate) const TUNE: &[Step] = &[
+    // Results are settled first, so that vector code and the trips left over round alike.
+    Then(CONTRACT, &[Run(DEAD_CODE)]),
+    Then(EXPAND, &[Run(SIMPLIFY), Run(DEAD_CODE), Run(HOIST)]),
+    Then(VECTORIZE_BODIES, AFTER_PACKING),
+    Then(PREFETCH, AFTER_STAGES),
+    Then(VECTORIZE_LOOPS, AFTER_STAGES),
+    Then(UNROLL_FULLY, AFTER_UNROLLING),
+    Then(VECTORIZE_STRAIGHT, AFTER_PACKING),
+    Then(UNROLL, AFTER_STAGES),
+];
+
+const AFTER_PACKING: &[Step] = &[Run(SIMPLIFY), Run(DEAD_CODE), Run(MEMORY), Run(HOIST)];
+
+/// Counting a loop's trips may divide, and the copies of a step share their invariant code.
+const AFTER_STAGES: &[Step] = &[Run(DIVIDE), All(TIDY), Run(HOIST)];
 
 /// The way to code that the back end selects.
 pub(crate) const LOWER: &[Step] = &[

@@ -76,12 +76,6 @@ fn run_steps(steps: &[Step], func: &mut Function, cx: &mut Context) {
     }
 }
 
-fn is_enabled(pass: &PassInfo, cx: &Context) -> bool {
-    let listed = |names: &[String]| names.iter().any(|name| name == pass.name);
-    let wanted = !listed(&cx.model.core.passes_off) || listed(&cx.options.enabled);
-    pass.level == Level::O0 || (pass.level <= cx.options.level && wanted && !listed(&cx.options.disabled))
-}
-
 /// Gives a pass its off switch, timing, dump and check.
 fn run_pass(
     pass: &PassInfo,
@@ -89,7 +83,7 @@ fn run_pass(
     cx: &mut Context,
     run: impl FnOnce(&mut Function, &mut Context) -> Changed,
 ) -> Changed {
-    if !is_enabled(pass, cx) {
+    if !cx.allows(pass) {
         return Changed::Nothing;
     }
     cx.pass = pass.name;

@@ -90,6 +90,14 @@ impl<'a> Evolution<'a> {
 
     fn expand(&mut self, func: &Function, value: Value, view: View, depth: u32) -> Option<Polynomial> {
         use Opcode::*;
+        // What another loop leaves behind is taken whole, so that no further value of it is used outside.
+        let loops = &self.flow.loops;
+        let home = func.def_block(value)?;
+        let is_elsewhere =
+            |id| !loops.contains(id, loops[self.scope].header) && !loops.contains(self.scope, home);
+        if loops.innermost(home).is_some_and(is_elsewhere) {
+            return None;
+        }
         let Some(data) = func.def_data(value) else { return self.expand_induction(func, value, view, depth) };
         let keeps_view = data.flags.contains(view.promise());
         let source = func.ty(*data.args.first()?);

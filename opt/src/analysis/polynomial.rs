@@ -123,6 +123,20 @@ impl Polynomial {
         self.terms.iter().flat_map(|(monomial, _)| monomial).copied()
     }
 
+    /// The same polynomial in other values.
+    pub(crate) fn with_values(&self, mut map: impl FnMut(Value) -> Value) -> Polynomial {
+        Polynomial::from_terms(self.terms.iter().map(|(monomial, factor)| {
+            let atoms = monomial.iter().map(|&atom| match atom {
+                Atom::Signed(value) => Atom::Signed(map(value)),
+                Atom::Unsigned(value) => Atom::Unsigned(map(value)),
+                Atom::Counter(_) => atom,
+            });
+            let mut monomial: Monomial = atoms.collect();
+            monomial.sort_unstable();
+            (monomial, *factor)
+        }))
+    }
+
     /// Appends its computation as an `i64`. It has no counter.
     pub(crate) fn emit(&self, at: &mut Cursor) -> Value {
         // Terms that share a factor are summed first, as an index is before it is scaled.

@@ -2,7 +2,11 @@
 
 pub(crate) mod form;
 pub(crate) mod hoist;
+pub(crate) mod prefetch;
 pub(crate) mod rotate;
+pub(crate) mod stages;
+pub(crate) mod step;
 pub(crate) mod strength;
+pub(crate) mod unroll;
 pub(crate) mod unroll_fully;
 pub(crate) mod widen;

@@ -1,5 +1,6 @@
 //! Passes that make code smaller and plainer on any machine.
 
+pub(crate) mod contract;
 pub(crate) mod control_flow;
 pub(crate) mod dead_code;
 pub(crate) mod dead_symbols;

@@ -166,14 +166,7 @@ impl Simplifier<'_> {
             }
             _ => return None,
         };
-        let unsigned = match cond {
-            Slt => Ult,
-            Sle => Ule,
-            Sgt => Ugt,
-            Sge => Uge,
-            other => other,
-        };
-        Some(self.compare(if opcode == ZExt { unsigned } else { cond }, x, y))
+        Some(self.compare(if opcode == ZExt { cond.unsigned() } else { cond }, x, y))
     }
 
     /// `x > low && x < high` is one unsigned comparison, and so is `x < low || x > high`.

@@ -17,11 +17,14 @@ pub(super) fn as_compare(func: &Function, value: Value) -> Option<(IntCond, Valu
     Some((cond, data.args[0], data.args[1]))
 }
 
+/// How a value compares with another, and where.
+type Relation = (IntCond, Value, Block);
+
 /// Facts, each with the block in whose dominator subtree it holds. Blocks come in preorder.
 #[derive(Default)]
 pub(super) struct Conditions {
     truths: FxHashMap<Value, (bool, Block)>,
-    relations: FxHashMap<Value, SmallVec<[(IntCond, Value, Block); 2]>>,
+    relations: FxHashMap<Value, SmallVec<[Relation; 2]>>,
 }
 
 impl Conditions {

@@ -61,6 +61,9 @@ impl Simplifier<'_> {
                 _ => self.resize(opcode, x, ty),
             });
         }
+        if let Some(idiom) = ty.is_vector().then(|| self.narrow_idiom(a, ty)).flatten() {
+            return Some(idiom);
+        }
         let unmasked = self.is_with_constant(And, a).filter(|&(_, mask)| !mask as u128 & ty.lane_ones() == 0);
         if let Some(kept) = self.without_masked_operand(a, ty.lane_ones()).or(unmasked.map(|(x, _)| x)) {
             return Some(self.unary(Trunc, kept, ty));

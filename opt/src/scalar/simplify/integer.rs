@@ -36,6 +36,7 @@ impl Simplifier<'_> {
     fn rewrite_unary(&mut self, opcode: Opcode, a: Value) -> Option<Value> {
         match opcode {
             Abs if self.ranges.is_non_negative(self.func, a) => Some(a),
+            Abs => self.absolute_difference(a),
             ByteSwap => self.is(ByteSwap, a).map(|[x]| x),
             _ => None,
         }

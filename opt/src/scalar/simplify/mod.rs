@@ -12,6 +12,7 @@ mod compare;
 mod conditions;
 mod convert;
 mod float;
+mod idioms;
 mod integer;
 mod params;
 mod select;

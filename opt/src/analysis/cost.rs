@@ -1,0 +1,207 @@
+//! How many cycles a trip of a loop takes on a model.
+//!
+//! A trip takes as long as its busiest ports need, or as its longest chain from one trip to the
+//! next, whichever is more. What later passes remove is not counted: invariant code, and the scalar
+//! arithmetic on counters that addresses absorb.
+
+use hemi_ir::analysis::Loop;
+use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
+use hemi_microarch::{Class, Model, Pressure, Shape};
+use rustc_hash::FxHashMap;
+
+use crate::context::Flow;
+
+/// How often a branch on data is taken to be predicted wrongly.
+const MISPREDICTED: f32 = 0.1;
+
+/// The cost of one trip of an innermost loop.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Estimate {
+    /// The work, without the counter and its test.
+    pub(crate) work: Pressure,
+    /// The longest chain that each trip waits for from the one before.
+    pub(crate) latency: f32,
+    /// Cycles lost to branches.
+    pub(crate) stalls: f32,
+    /// The vector registers that hold what trips hand on, and the most that are needed at once.
+    pub(crate) carried_registers: u32,
+    pub(crate) registers: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Kind {
+    Invariant,
+    Counter,
+    /// Anything else, with the cycles by which it follows what the last trip handed on, if it does.
+    Data(Option<f32>),
+}
+
+/// The micro-operations of a shape. Scalars that the legalizer will expand count as a short sequence.
+fn micro_ops(model: &Model, shape: Shape) -> &'static [Class] {
+    model.micro_ops(shape).unwrap_or(if shape.operand.is_float() {
+        &[Class::FloatAdd; 4]
+    } else {
+        &[Class::IntAlu; 3]
+    })
+}
+
+/// The share of a cycle that an instruction takes among many others, if it is legal once split to
+/// the width of a register.
+pub(crate) fn throughput(model: &Model, shape: Shape) -> Option<f32> {
+    let parts = shape.widest().bits().div_ceil(model.vector_bits().max(64)) as usize;
+    let part = |ty: Type| ty.with_lanes((ty.lanes() / parts).max(1));
+    let mut shape = Shape { operand: part(shape.operand), result: part(shape.result), ..shape };
+    if shape.result.is_vector() && shape.result.is_bool() && model.registers().mask == 0 {
+        shape.result = shape.operand.as_int();
+    }
+    let each =
+        |&class| model.timing(class, shape.widest()).throughput.max(1.0 / model.core.issue_width as f32);
+    let classes = if shape.widest().is_vector() { model.micro_ops(shape)? } else { micro_ops(model, shape) };
+    Some(classes.iter().map(each).sum::<f32>() * parts as f32)
+}
+
+fn is_vector_class(ty: Type) -> bool {
+    ty.is_vector() || ty.is_float()
+}
+
+impl Estimate {
+    /// Estimates an innermost loop.
+    pub(crate) fn of(func: &Function, flow: &Flow, id: Loop, model: &Model) -> Estimate {
+        let (header, blocks) = (flow.loops[id].header, &flow.loops[id].blocks);
+        let latch = *flow.cfg.preds(header).last().expect("a loop has a back edge");
+        let next_values = &func.edges(latch.block)[latch.edge].args;
+        let mut kinds = FxHashMap::<Value, Kind>::default();
+        let mut estimate = Estimate::default();
+        for (&param, &next) in func.params(header).iter().zip(next_values) {
+            let counts = !func.ty(param).is_vector()
+                && func.def_data(next).is_some_and(|data| {
+                    matches!(data.opcode, Opcode::Add | Opcode::PtrAdd)
+                        && data.args.contains(&param)
+                        && data.args.iter().any(|&arg| flow.loops.is_invariant(id, func, arg))
+                });
+            kinds.insert(param, if counts { Kind::Counter } else { Kind::Data(Some(0.0)) });
+            estimate.carried_registers += u32::from(is_vector_class(func.ty(param)));
+        }
+
+        let mut counted = Vec::new();
+        for &block in blocks {
+            let share = if flow.dominators.dominates(block, latch.block) { 1.0 } else { 0.5 };
+            for (index, &param) in func.params(block).iter().enumerate().filter(|_| block != header) {
+                let args =
+                    flow.cfg.preds(block).iter().map(|pred| func.edges(pred.block)[pred.edge].args[index]);
+                kinds.insert(param, latest(&kinds, args, Kind::Data(None)));
+            }
+            for &inst in func.body(block) {
+                let kind = estimate.add(
+                    func,
+                    inst,
+                    latest(&kinds, func[inst].args.iter().copied(), Kind::Invariant),
+                    share,
+                    model,
+                );
+                kinds.extend(func.results(inst).map(|result| (result, kind)));
+                counted.extend((kind != Kind::Invariant).then_some(inst));
+            }
+            if block != latch.block && func.edges(block).len() > 1 {
+                estimate.add_branch(func, block, &kinds, share, model);
+            }
+        }
+        if let Kind::Data(Some(latency)) = latest(&kinds, next_values.iter().copied(), Kind::Invariant) {
+            estimate.latency = latency;
+        }
+        estimate.registers = most_live(func, &counted, next_values);
+        let spilled = estimate.registers.saturating_sub(model.registers().vector) as f32;
+        estimate.work.add(model.timing(Class::VectorLoad, Type::F32), spilled);
+        estimate.work.add(model.timing(Class::VectorStore, Type::F32), spilled / 2.0);
+        estimate
+    }
+
+    fn add(&mut self, func: &Function, inst: Inst, operands: Kind, share: f32, model: &Model) -> Kind {
+        let shape = Shape::of(func, inst);
+        let is_pure = func.is_speculatable(inst);
+        let is_address = matches!(shape.opcode, Opcode::PtrAdd) && !shape.result.is_vector();
+        let is_index = matches!(
+            shape.opcode,
+            Opcode::Add | Opcode::Sub | Opcode::Mul | Opcode::Shl | Opcode::SExt | Opcode::ICmp
+        );
+        let is_folded_splat = shape.opcode == Opcode::Splat
+            && (operands == Kind::Counter
+                || func.operands_of::<1>(Opcode::Load, func[inst].args[0]).is_some());
+        match operands {
+            Kind::Invariant if is_pure => return operands,
+            Kind::Counter if is_index && !shape.result.is_vector() => return operands,
+            _ if is_address => return operands,
+            Kind::Counter if is_folded_splat => return Kind::Data(None),
+            _ if is_folded_splat => return operands,
+            _ => {}
+        }
+        let mut latency = 0.0;
+        for &class in micro_ops(model, shape) {
+            let timing = model.timing(class, shape.widest());
+            latency += timing.latency;
+            match shape.opcode {
+                // About every other load becomes an operand.
+                Opcode::Load if model.addressing().memory_operands => {
+                    self.work.add_fused(timing, share / 2.0);
+                    self.work.add(timing, share / 2.0);
+                }
+                _ => self.work.add(timing, share),
+            }
+        }
+        Kind::Data(if let Kind::Data(Some(ready)) = operands { Some(ready + latency) } else { None })
+    }
+
+    fn add_branch(
+        &mut self,
+        func: &Function,
+        block: Block,
+        kinds: &FxHashMap<Value, Kind>,
+        share: f32,
+        model: &Model,
+    ) {
+        self.work.add(model.timing(Class::Branch, Type::I64), share);
+        let selector = func.terminator(block).map(|end| func[end].args[0]);
+        if matches!(latest(kinds, selector.into_iter(), Kind::Invariant), Kind::Data(_)) {
+            self.stalls += share * MISPREDICTED * model.core.mispredict_penalty as f32;
+        }
+    }
+
+    /// The cycles for one copy of the body, when a trip runs `copies`. If `split`, they do not wait for each other.
+    pub(crate) fn cycles(&self, model: &Model, copies: usize, split: bool) -> f32 {
+        let copies = copies as f32;
+        let mut trip = Pressure::default();
+        trip.add_all(&self.work, copies);
+        trip.add(model.timing(Class::IntAlu, Type::I64), 1.0);
+        trip.add(model.timing(Class::Branch, Type::I64), 1.0);
+        // A taken branch ends its group of instructions, which leaves half a cycle's slots empty on average.
+        let issue = (trip.micro_ops() / model.core.issue_width as f32 + 0.5).max(1.0);
+        let latency = if split { self.latency } else { self.latency * copies };
+        trip.cycles(model).max(issue).max(latency) / copies + self.stalls
+    }
+}
+
+/// The kind of a value that is computed from `values`.
+fn latest(kinds: &FxHashMap<Value, Kind>, values: impl Iterator<Item = Value>, least: Kind) -> Kind {
+    values
+        .filter_map(|value| kinds.get(&value).copied())
+        .fold(least, |most, kind| if kind > most { kind } else { most })
+}
+
+/// The most vector registers that are in use at once, when the instructions run in their order.
+fn most_live(func: &Function, insts: &[Inst], live_at_end: &[Value]) -> u32 {
+    let needs_register =
+        |&value: &Value| is_vector_class(func.ty(value)) && func.as_constant(value).is_none();
+    let mut live: rustc_hash::FxHashSet<Value> = live_at_end.iter().copied().filter(needs_register).collect();
+    let mut most = 0;
+    // What is live at the top and not handed on is invariant, and so live throughout: the second walk counts it.
+    for _ in 0..2 {
+        for &inst in insts.iter().rev() {
+            func.results(inst).for_each(|result| _ = live.remove(&result));
+            live.extend(func[inst].args.iter().copied().filter(needs_register));
+            most = most.max(live.len());
+        }
+        live.retain(|&value| !matches!(func.def(value), hemi_ir::ValueDef::Param(block) if Some(block) == insts.first().map(|&first| func.inst_block(first))));
+        live.extend(live_at_end.iter().copied().filter(needs_register));
+    }
+    most as u32
+}

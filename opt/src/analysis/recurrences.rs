@@ -1,0 +1,178 @@
+//! What a loop hands from one trip to the next, and what it leaves for the code after it.
+
+use hemi_ir::analysis::{Loop, Loops};
+use hemi_ir::float::Format;
+use hemi_ir::{Block, Cursor, Flags, Function, Inst, Opcode, SecondaryMap, Type, Value};
+use rustc_hash::FxHashSet;
+
+use super::evolution::{Evolution, View};
+use super::polynomial::Polynomial;
+use crate::context::Flow;
+use crate::loops::form::Form;
+
+/// The role of one of a header's parameters.
+#[derive(Clone, Debug)]
+pub(crate) enum Recurrence {
+    /// Each trip adds the same step.
+    Induction(Polynomial),
+    Reduction(Reduction),
+    /// Each trip needs what the one before made of it, for the reason given.
+    Serial(&'static str),
+}
+
+/// A value that absorbs others by one operation, in an order that may change, and that nothing
+/// looks at before the loop ends.
+#[derive(Clone, Debug)]
+pub(crate) struct Reduction {
+    pub(crate) opcode: Opcode,
+    pub(crate) flags: Flags,
+    /// The instructions that pass it on.
+    pub(crate) chain: Vec<Inst>,
+}
+
+impl Reduction {
+    /// The constant that the operation ignores, or `None` if absorbing a value twice does no harm.
+    pub(crate) fn identity(&self, func: &mut Function, ty: Type) -> Option<Value> {
+        let bits = match (self.opcode, ty.float_kind().map(Format::of)) {
+            (Opcode::Add | Opcode::Xor, _) => 0,
+            (Opcode::Mul, _) => 1,
+            (Opcode::FAdd, _) => 1 << (ty.lane_bits() - 1),
+            (Opcode::FMul, Some(format)) => ((1 << (format.exponent_bits - 1)) - 1) << format.fraction_bits,
+            _ => return None,
+        };
+        Some(func.constant(ty, bits))
+    }
+
+    pub(crate) fn combine(&self, at: &mut Cursor, a: Value, b: Value) -> Value {
+        at.op(self.opcode, self.flags, &[a, b])
+    }
+}
+
+/// Appends what an induction is after `trips` trips.
+pub(crate) fn induction_after(at: &mut Cursor, first: Value, step: &Polynomial, trips: Value) -> Value {
+    let step = step.emit(at);
+    let distance = at.mul(trips, step);
+    if at.ty(first).is_ptr() {
+        return at.ptradd(first, distance);
+    }
+    let distance = at.convert(Opcode::Trunc, distance, at.ty(first));
+    at.add(first, distance)
+}
+
+/// For each value, how far out of its loops it is used.
+pub(crate) struct OutsideUses {
+    /// The least depth of a loop that holds both the definition and a use.
+    depths: SecondaryMap<Value, Option<u32>>,
+}
+
+impl OutsideUses {
+    pub(crate) fn new(func: &Function, flow: &Flow) -> OutsideUses {
+        let mut depths = SecondaryMap::<Value, Option<u32>>::new();
+        let mut record = |value: Value, user: Block| {
+            let Some(def) = func.def_block(value).filter(|&def| def != user) else { return };
+            let shared = flow.loops.enclosing(def).find(|&id| flow.loops.contains(id, user));
+            let depth = shared.map_or(0, |id| flow.loops[id].depth);
+            depths[value] = Some(depths[value].map_or(depth, |known| known.min(depth)));
+        };
+        for &block in flow.cfg.rpo() {
+            func.uses(block).for_each(|used| record(used, block));
+            func.edges(block)
+                .iter()
+                .for_each(|edge| edge.args.iter().for_each(|&arg| record(arg, edge.target)));
+        }
+        OutsideUses { depths }
+    }
+
+    /// The values of a loop that code after it uses.
+    pub(crate) fn of(&self, func: &Function, loops: &Loops, id: Loop) -> Vec<Value> {
+        let defined = loops[id].blocks.iter().flat_map(|&block| {
+            func.params(block)
+                .iter()
+                .copied()
+                .chain(func.insts(block).iter().flat_map(|&inst| func.results(inst)))
+        });
+        defined.filter(|&value| self.depths[value].is_some_and(|depth| depth < loops[id].depth)).collect()
+    }
+}
+
+/// The role of each of the header's parameters.
+pub(crate) fn classify(
+    func: &Function,
+    form: &Form,
+    evolution: &mut Evolution,
+    live_outs: &[Value],
+) -> Vec<Recurrence> {
+    let pairs = func.params(form.header).iter().zip(form.next_values(func));
+    let classify = |(&param, &next): (&Value, &Value)| match evolution.affine(func, param, View::Wrapping) {
+        Some(affine) => Recurrence::Induction(affine.step),
+        None => reduction(func, evolution.flow, form, param, next, live_outs)
+            .map_or_else(Recurrence::Serial, Recurrence::Reduction),
+    };
+    pairs.map(classify).collect()
+}
+
+fn reduction(
+    func: &Function,
+    flow: &Flow,
+    form: &Form,
+    param: Value,
+    next: Value,
+    live_outs: &[Value],
+) -> Result<Reduction, &'static str> {
+    const SERIAL: &str = "each trip needs a value from the one before";
+    let blocks = &flow.loops[form.id].blocks;
+    let mut partial = FxHashSet::from_iter([param]);
+    let mut chain = Vec::new();
+    let incoming = |block, index: usize| {
+        flow.cfg.preds(block).iter().map(move |pred| func.edges(pred.block)[pred.edge].args[index])
+    };
+    for &block in blocks {
+        for (index, &joined) in func.params(block).iter().enumerate().filter(|_| block != form.header) {
+            partial.extend(incoming(block, index).any(|arg| partial.contains(&arg)).then_some(joined));
+        }
+        for &inst in func.insts(block) {
+            if func[inst].args.iter().any(|arg| partial.contains(arg)) {
+                partial.extend(func.results(inst));
+                chain.push(inst);
+            }
+        }
+    }
+    let joins_are_whole = blocks[1..].iter().all(|&block| {
+        let params = func.params(block).iter().enumerate();
+        params.into_iter().all(|(index, joined)| {
+            incoming(block, index).all(|arg| partial.contains(&arg) == partial.contains(joined))
+        })
+    });
+    let handed_on = form.next_values(func).iter().filter(|value| partial.contains(value)).count();
+    if !joins_are_whole
+        || !partial.contains(&next)
+        || handed_on != 1
+        || live_outs.iter().any(|out| *out != next && partial.contains(out))
+    {
+        return Err(SERIAL);
+    }
+
+    let (mut opcode, mut flags) = (None, Flags::FAST_MATH);
+    for &inst in &chain {
+        use Opcode::*;
+        let data = &func[inst];
+        let carries: Vec<bool> = data.args.iter().map(|arg| partial.contains(arg)).collect();
+        let own = match (data.opcode, &carries[..]) {
+            (Select, [false, true, true]) => continue,
+            (Sub, [true, false]) => Add,
+            (FSub, [true, false]) | (Fma | FMulAdd, [false, false, true]) => FAdd,
+            (own, [true, false] | [false, true]) if own.is_reduction() => own,
+            _ => return Err(SERIAL),
+        };
+        if *opcode.get_or_insert(own) != own {
+            return Err(SERIAL);
+        }
+        if matches!(own, FAdd | FMul) && !data.flags.contains(Flags::REASSOC) {
+            return Err("a float reduction must keep its order without the `reassoc` flag");
+        }
+        flags &= data.flags;
+    }
+    // Partial results may overflow where the whole does not.
+    let flags = flags & (Flags::REASSOC | Flags::NO_SIGNED_ZERO | Flags::NO_NAN);
+    Ok(Reduction { opcode: opcode.ok_or(SERIAL)?, flags, chain })
+}

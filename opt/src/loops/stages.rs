@@ -1,0 +1,270 @@
+//! Runs most trips of a counted loop by [`Step`]s, and leaves the loop itself for the rest.
+//!
+//! ```text
+//! guard ─┬─ stage ─ stage ─ ... ─┬─ after the loop
+//!        └───────────────────────┴─ the loop, from where the stages stopped
+//!
+//! stage:  loop of `copies` steps ─ loop of one step ─ one step that ends at the last trip ─ reduce
+//! ```
+//!
+//! Every boundary is computed from the count, not by the loops, so constant counts fold it all.
+
+use hemi_ir::{Block, Cursor, Edge, Function, IntCond, Opcode, Type, Value, Values};
+
+use super::step::{Counted, Step};
+use crate::analysis::recurrences::{Recurrence, Reduction, induction_after};
+use crate::copy::Redefinitions;
+
+/// A step, and how it is repeated.
+pub(crate) struct Stage {
+    pub(crate) step: Step,
+    /// How many steps a trip of the main loop runs, each with accumulators of its own. A power of two.
+    pub(crate) copies: usize,
+    /// Whether the last trips are done by a step that repeats some earlier ones.
+    pub(crate) overlaps: bool,
+}
+
+/// Puts stages before a loop. They run if `guard`, given the count, appends no condition or a true one.
+/// Returns the headers of the new loops.
+pub(crate) fn emit(
+    func: &mut Function,
+    counted: &Counted,
+    stages: &[Stage],
+    guard: impl FnOnce(&mut Cursor, Value) -> Option<Value>,
+    redefinitions: &mut Redefinitions,
+) -> Vec<Block> {
+    let form = counted.form;
+    let first_values = Values::from_slice(form.first_values(func));
+    let initial = |state: &super::step::State| {
+        state.param.map_or_else(|| func.undef(func.ty(state.value)), |index| first_values[index])
+    };
+    let mut state: Values = counted.state.iter().map(initial).collect();
+    let loc = form.loc(func);
+    func.remove_terminator(form.preheader);
+    let mut emitter = Emitter { at: Cursor::new(func, form.preheader, loc), counted, headers: Vec::new() };
+
+    let trips = counted.trips.emit(&mut emitter.at);
+    let mut done = emitter.at.func.int(Type::I64, 0);
+    let (resume, finished) = (emitter.block_for(&with(done, &state)), emitter.block_for(&state));
+    if let Some(condition) = guard(&mut emitter.at, trips) {
+        emitter.unless(condition, resume, &with(done, &state));
+    }
+    for stage in stages {
+        (done, state) = emitter.stage(stage, trips, done, &state, finished);
+    }
+    let has_more = emitter.at.icmp(IntCond::Ne, done, trips);
+    emitter.at.branch(has_more, Edge::new(resume, &with(done, &state)), Edge::new(finished, &state));
+    let headers = emitter.headers;
+
+    resume_loop(&mut Cursor::new(func, resume, loc), counted, &first_values);
+    let mut exit = func.edges(form.latch)[1 - form.back_edge].clone();
+    for &value in &counted.live_outs {
+        let index =
+            counted.state.iter().position(|state| state.value == value).expect("every live-out is state");
+        let last = func.params(finished)[index];
+        redefinitions.add(func, value, finished, last);
+        exit.args.iter_mut().filter(|arg| **arg == value).for_each(|arg| *arg = last);
+    }
+    Cursor::new(func, finished, loc).jump(exit.target, &exit.args);
+    headers
+}
+
+fn with(done: Value, state: &[Value]) -> Values {
+    [done].iter().chain(state).copied().collect()
+}
+
+/// Ends the cursor's block, whose parameters are the trips done and the state, by entering the loop.
+fn resume_loop(at: &mut Cursor, counted: &Counted, first_values: &[Value]) {
+    let params = Values::from_slice(at.func.params(at.block));
+    let mut args = Values::from_slice(first_values);
+    for (arg, recurrence) in args.iter_mut().zip(&counted.recurrences) {
+        if let Recurrence::Induction(step) = recurrence {
+            *arg = induction_after(at, *arg, step, params[0]);
+        }
+    }
+    for (state, &value) in counted.state.iter().zip(&params[1..]) {
+        state.param.into_iter().for_each(|index| args[index] = value);
+    }
+    at.jump(counted.form.header, &args);
+}
+
+struct Emitter<'a> {
+    at: Cursor<'a>,
+    counted: &'a Counted,
+    headers: Vec<Block>,
+}
+
+impl<'a> Emitter<'a> {
+    /// A new block with a parameter for each of `args`.
+    fn block_for(&mut self, args: &[Value]) -> Block {
+        let block = self.at.func.create_block();
+        args.iter().for_each(|&arg| _ = self.at.func.add_param(block, self.at.ty(arg)));
+        self.at.func.set_cold(block, self.at.func.is_cold(self.counted.form.header));
+        block
+    }
+
+    /// Moves to a block, and returns its parameters.
+    fn enter(&mut self, block: Block) -> Values {
+        self.at.block = block;
+        Values::from_slice(self.at.func.params(block))
+    }
+
+    /// Goes on in a new block if the condition holds, and else leaves for `target`.
+    fn unless(&mut self, condition: Value, target: Block, args: &[Value]) {
+        let next = self.block_for(&[]);
+        self.at.branch(condition, Edge::new(next, &[]), Edge::new(target, args));
+        self.at.block = next;
+    }
+
+    /// Runs `body` on `values` if the condition holds.
+    fn when(&mut self, condition: Value, values: &[Value], body: impl FnOnce(&mut Self) -> Values) -> Values {
+        let join = self.block_for(values);
+        self.unless(condition, join, values);
+        let results = body(self);
+        self.at.jump(join, &results);
+        self.enter(join)
+    }
+
+    fn reductions(&self) -> impl Iterator<Item = (usize, &'a Reduction)> + use<'a> {
+        let counted = self.counted;
+        counted
+            .state
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, &state)| Some((index, counted.reduction(state)?)))
+    }
+
+    /// Appends a stage. Returns the trips done and the state after it, unless it leaves for `finished`.
+    fn stage(
+        &mut self,
+        stage: &Stage,
+        trips: Value,
+        done: Value,
+        state: &[Value],
+        finished: Block,
+    ) -> (Value, Values) {
+        let Stage { step, copies, overlaps } = stage;
+        // The loop itself does single trips.
+        let smallest = if step.trips == 1 { *copies } else { step.trips };
+        let left = self.at.sub(trips, done);
+        let [main_end, end] = [step.trips * copies, smallest].map(|size| {
+            let whole = self.at.and(left, -(size as i64));
+            self.at.add(done, whole)
+        });
+        let skipped = self.block_for(state);
+        let enough = self.at.icmp(IntCond::Uge, if *overlaps { trips } else { left }, smallest as u64);
+        self.unless(enough, skipped, state);
+
+        let mut partial = Values::from_slice(state);
+        for (index, reduction) in self.reductions() {
+            let ty = step.body.signature.results[index].ty;
+            let lanes = self.at.ty(state[index]).lanes();
+            partial[index] = reduction.identity(self.at.func, ty).unwrap_or_else(|| match lanes {
+                1 => self.at.splat(state[index], ty.lanes()),
+                _ => self.at.permute(state[index], (0..ty.lanes()).map(|lane| lane % lanes)),
+            });
+        }
+        partial = self.repeat(step, *copies, done, main_end, &partial);
+        if smallest != step.trips * copies {
+            partial = self.repeat(step, 1, main_end, end, &partial);
+        }
+        if *overlaps {
+            partial = self.last_step(step, trips, end, &partial);
+        }
+        for (index, reduction) in self.reductions() {
+            let total = self.fold_lanes(reduction, partial[index], self.at.ty(state[index]));
+            let has_identity = reduction.identity(self.at.func, self.at.ty(total)).is_some();
+            partial[index] =
+                if has_identity { reduction.combine(&mut self.at, state[index], total) } else { total };
+        }
+        self.at.jump(if *overlaps { finished } else { skipped }, &partial);
+        (if *overlaps { done } else { end }, self.enter(skipped))
+    }
+
+    /// Appends a loop over the trips from `start` to `end`, and returns the state after it.
+    /// With several copies, the accumulators in `state` are as the stage began them.
+    fn repeat(&mut self, step: &Step, copies: usize, start: Value, end: Value, state: &[Value]) -> Values {
+        let has_trips = self.at.icmp(IntCond::Ne, start, end);
+        self.when(has_trips, state, |this| {
+            let reductions: Vec<_> = this.reductions().collect();
+            let mut carried = with(start, state);
+            carried.extend((1..copies).flat_map(|_| &reductions).map(|&(index, _)| state[index]));
+            let header = this.block_for(&carried);
+            this.headers.push(header);
+            this.at.jump(header, &carried);
+
+            let mut carried = this.enter(header);
+            let done = carried[0];
+            let (current, spare) = carried[1..].split_at_mut(state.len());
+            for copy in 0..copies {
+                let mut exchange = |current: &mut [Value]| {
+                    let own = spare.iter_mut().skip(copy.saturating_sub(1) * reductions.len());
+                    own.zip(&reductions)
+                        .filter(|_| copy > 0)
+                        .for_each(|(own, &(index, _))| std::mem::swap(own, &mut current[index]));
+                };
+                exchange(current);
+                let trip = this.at.add(done, (copy * step.trips) as u64);
+                let after = step.run(&mut this.at, trip, current, &step.inputs);
+                current.copy_from_slice(&after);
+                exchange(current);
+            }
+            carried[0] = this.at.add(done, (copies * step.trips) as u64);
+            let is_over = this.at.icmp(IntCond::Eq, carried[0], end);
+            this.unless(is_over, header, &carried);
+
+            let (current, spare) = carried[1..].split_at(state.len());
+            let mut result = Values::from_slice(current);
+            for (position, &(index, reduction)) in reductions.iter().enumerate() {
+                let mut parts: Vec<Value> = [current[index]]
+                    .into_iter()
+                    .chain(spare.iter().copied().skip(position).step_by(reductions.len()))
+                    .collect();
+                while parts.len() > 1 {
+                    parts = parts
+                        .chunks(2)
+                        .map(|pair| reduction.combine(&mut this.at, pair[0], pair[1]))
+                        .collect();
+                }
+                result[index] = parts[0];
+            }
+            result
+        })
+    }
+
+    /// Appends the step that ends at the last trip. Accumulators ignore the lanes that were done before.
+    fn last_step(&mut self, step: &Step, trips: Value, done: Value, state: &[Value]) -> Values {
+        let has_trips = self.at.icmp(IntCond::Ne, done, trips);
+        self.when(has_trips, state, |this| {
+            let start = this.at.sub(trips, step.trips as u64);
+            let mut after = step.run(&mut this.at, start, state, &step.inputs);
+            for (index, reduction) in this.reductions() {
+                let ty = this.at.ty(state[index]);
+                if reduction.identity(this.at.func, ty).is_some() {
+                    let repeated = this.at.sub(done, start);
+                    let repeated = this.at.resize(Opcode::ZExt, repeated, ty.as_int());
+                    let repeated = this.at.splat(repeated, ty.lanes());
+                    let trip_of_lane = (0..ty.lanes()).map(|lane| (lane * step.trips / ty.lanes()) as u128);
+                    let trip_of_lane = this.at.func.vector_constant(ty.as_int(), trip_of_lane);
+                    let was_done = this.at.icmp(IntCond::Sgt, repeated, trip_of_lane);
+                    after[index] = this.at.select(was_done, state[index], after[index]);
+                }
+            }
+            after
+        })
+    }
+
+    /// Combines an accumulator's lanes down to the type `ty`.
+    fn fold_lanes(&mut self, reduction: &Reduction, mut partial: Value, ty: Type) -> Value {
+        while self.at.ty(partial) != ty {
+            let half = self.at.ty(partial).lanes() / 2;
+            partial = if ty.is_vector() {
+                let [low, high] = [0, half].map(|start| self.at.permute(partial, start..start + half));
+                reduction.combine(&mut self.at, low, high)
+            } else {
+                self.at.reduce(reduction.opcode, reduction.flags, partial)
+            };
+        }
+        partial
+    }
+}

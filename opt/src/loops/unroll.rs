@@ -1,0 +1,135 @@
+//! Runs several trips of a small loop at a time, each with accumulators of its own, where the model
+//! says that the loop's test or a chain of additions holds it back.
+
+use hemi_ir::{Effects, Flags, Function, Type, Values};
+use hemi_microarch::Model;
+use rustc_hash::FxHashMap;
+
+use super::form::{self, Form};
+use super::stages::{self, Stage};
+use super::step::{Counted, Step, StepBuilder};
+use crate::RemarkKind;
+use crate::analysis::cost::Estimate;
+use crate::analysis::evolution::Evolution;
+use crate::analysis::recurrences::OutsideUses;
+use crate::context::{Changed, Context};
+use crate::copy::Redefinitions;
+
+/// The most copies of a body, and the most when only the loop's test is saved.
+const MOST_COPIES: usize = 8;
+const MOST_PLAIN_COPIES: usize = 4;
+/// The most micro-operations in a trip after unrolling.
+const LARGEST_TRIP: f32 = 160.0;
+/// Doubling the copies must save this share of the cycles. A scalar loop must save more, as its
+/// count is more often small.
+const LEAST_GAIN: f32 = 0.02;
+const LEAST_SCALAR_GAIN: f32 = 0.15;
+
+/// How many copies of a body a trip should run. If `split`, they have accumulators of their own.
+pub(crate) fn best_copies(estimate: &Estimate, split: bool, most: usize, model: &Model) -> usize {
+    let mut copies = 1;
+    loop {
+        let more = copies * 2;
+        let is_held_back = split && estimate.latency / copies as f32 >= estimate.work.cycles(model) * 0.75;
+        let registers =
+            estimate.registers + if split { estimate.carried_registers * (more as u32 - 1) } else { 0 };
+        let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
+            && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
+            && (registers <= model.registers().vector || registers == estimate.registers);
+        // Chains that just keep up with the ports still stall now and then, and a short trip refetches often.
+        let is_short = estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
+        let gains =
+            estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
+        if !fits || !(gains || is_held_back || is_short) {
+            return copies;
+        }
+        copies = more;
+    }
+}
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    let flow = form::prepare(func, cx);
+    let candidates: Vec<Form> =
+        Form::innermost(&flow).filter(|form| cx.is_untuned(func, form.header)).collect();
+    if candidates.is_empty() {
+        return Changed::Nothing;
+    }
+    let uses = OutsideUses::new(func, &flow);
+    let mut plans = Vec::new();
+    for form in candidates {
+        let plan = || {
+            let is_simple = form.header == form.latch
+                && func.body(form.header).iter().all(|&inst| func[inst].effects() != Effects::ALL);
+            is_simple.then_some(()).ok_or("it has branches or calls")?;
+            let counted = Counted::new(func, form, &mut Evolution::new(&flow, form.id), &uses)?;
+            let (estimate, split) =
+                (Estimate::of(func, &flow, form.id, cx.model), counted.serial_reason().is_none());
+            let copies = best_copies(
+                &estimate,
+                split,
+                counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize),
+                cx.model,
+            );
+            let [before, after] = [1, copies].map(|copies| estimate.cycles(cx.model, copies, split));
+            (after < before * (1.0 - LEAST_SCALAR_GAIN))
+                .then_some((counted, copies, before, after))
+                .ok_or("it would gain too little")
+        };
+        match plan() {
+            Ok((counted, copies, before, after)) => {
+                cx.remark(RemarkKind::Applied, form.loc(func), || {
+                    let split =
+                        if counted.reductions().next().is_some() { ", with split accumulators" } else { "" };
+                    format!("unrolled {copies} times{split}: {after:.2} cycles a trip, against {before:.2}")
+                });
+                plans.push((Stage { step: one_trip(func, &counted), copies, overlaps: false }, counted));
+            }
+            Err(reason) => {
+                cx.remark(RemarkKind::Declined, form.loc(func), || format!("not unrolled: {reason}"))
+            }
+        }
+    }
+    let mut redefinitions = Redefinitions::default();
+    for (stage, counted) in &plans {
+        let headers =
+            stages::emit(func, counted, std::slice::from_ref(stage), |_, _| None, &mut redefinitions);
+        cx.tuned_loops.extend(headers.into_iter().chain([counted.form.header]));
+    }
+    redefinitions.repair(func);
+    Changed::Flow.when(!plans.is_empty())
+}
+
+fn one_trip(func: &Function, counted: &Counted) -> Step {
+    let header = counted.form.header;
+    let types: Vec<Type> = counted.state.iter().map(|state| func.ty(state.value)).collect();
+    let mut step = StepBuilder::new(func, counted, &types);
+    let mut copies: FxHashMap<_, _> = step.carried().into_iter().collect();
+    copies.extend(
+        func.params(header)
+            .iter()
+            .enumerate()
+            .filter_map(|(index, &param)| Some((param, step.induction(index)?))),
+    );
+    for &inst in func.body(header) {
+        let mut data = func[inst].clone();
+        data.args
+            .iter_mut()
+            .for_each(|arg| *arg = copies.get(arg).copied().unwrap_or_else(|| step.import(*arg)));
+        if counted.reductions().any(|reduction| reduction.chain.contains(&inst)) {
+            data.flags -= Flags::NO_WRAP | Flags::NO_INF;
+        }
+        let copy = step.body.append_new(
+            step.block,
+            data,
+            func.results(inst).map(|result| func.ty(result)),
+            func.loc(inst),
+        );
+        copies.extend(func.results(inst).zip(step.body.results(copy)));
+    }
+    let state: Values = counted
+        .state
+        .iter()
+        .map(|state| copies.get(&state.value).copied().unwrap_or_else(|| step.import(state.value)))
+        .collect();
+    step.finish(1, &state)
+}

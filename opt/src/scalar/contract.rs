@@ -1,0 +1,82 @@
+//! Fuses a multiplication with the addition of its product, where flags allow and the model has `fma`.
+//!
+//! This is the only place where a result may lose a rounding. Negated factors and addends stay
+//! `fneg`s, which back ends fold into the instruction's sign forms.
+
+use hemi_ir::Opcode::{FAdd, FMul, FMulAdd, FNeg, FSub, Fma};
+use hemi_ir::{Cursor, Flags, Function, Inst, InstData, SecondaryMap, Value};
+use hemi_microarch::{Class, Shape};
+
+use crate::context::{Changed, Context};
+use crate::{FpContract, RemarkKind};
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    let is_sum = |func: &Function, inst: Inst| matches!(func[inst].opcode, FAdd | FSub | FMulAdd);
+    if !func.all_insts().any(|inst| is_sum(func, inst)) {
+        return Changed::Nothing;
+    }
+    let mut uses = SecondaryMap::<Value, u32>::new();
+    func.blocks().iter().flat_map(|&block| func.uses(block)).for_each(|used| uses[used] += 1);
+    let mut changed = false;
+    for block in func.blocks().to_vec() {
+        for inst in func.take_insts(block) {
+            if is_sum(func, inst) {
+                let loc = func.loc(inst);
+                let has_fma = cx.model.micro_ops(Shape::new(Fma, func.ty(func.result(inst)).lane()))
+                    == Some(&[Class::FloatFma]);
+                let mode = if has_fma { cx.options.contract } else { FpContract::Off };
+                let was = func[inst].opcode;
+                if let Some(data) = contract(&mut Cursor::new(func, block, loc), inst, mode, &uses) {
+                    match data.opcode {
+                        Fma => cx.remark(RemarkKind::Applied, loc, || format!("fused `{was}` into `fma`")),
+                        _ if has_fma => cx
+                            .remark(RemarkKind::Declined, loc, || "not fused: contraction is off".to_owned()),
+                        _ => cx.remark(RemarkKind::Declined, loc, || {
+                            "not fused: the model has no `fma` for the type".to_owned()
+                        }),
+                    }
+                    func[inst] = data;
+                    changed = true;
+                }
+            }
+            func.append(block, inst);
+        }
+    }
+    Changed::Code.when(changed)
+}
+
+/// What a sum becomes, after anything that it needs has been appended.
+fn contract(
+    at: &mut Cursor,
+    sum: Inst,
+    mode: FpContract,
+    uses: &SecondaryMap<Value, u32>,
+) -> Option<InstData> {
+    let InstData { opcode, flags, args, .. } = at.func[sum].clone();
+    if opcode == FMulAdd {
+        if mode != FpContract::Off {
+            return Some(InstData::new(Fma, &args).with_flags(flags));
+        }
+        let product = at.op(FMul, flags - Flags::CONTRACT, &args[..2]);
+        return Some(InstData::new(FAdd, &[product, args[2]]).with_flags(flags - Flags::CONTRACT));
+    }
+    let allows = |flags: Flags| {
+        mode == FpContract::Fast || (mode == FpContract::On && flags.contains(Flags::CONTRACT))
+    };
+    // A product that is computed less often than the sum, or needed anyway, is not worth fusing.
+    let as_product = |value: Value| {
+        let inner =
+            at.func.operands_of(FNeg, value).filter(|_| uses[value] == 1).map_or(value, |[inner]| inner);
+        let product = at
+            .func
+            .def_data(inner)
+            .filter(|data| data.opcode == FMul && allows(data.flags) && uses[inner] == 1)?;
+        (at.func.def_block(inner) == Some(at.block))
+            .then(|| (product.args[0], product.args[1], inner != value))
+    };
+    let side = (0..2).rfind(|&side| allows(flags) && as_product(args[side]).is_some())?;
+    let (a, b, is_negated) = as_product(args[side])?;
+    let a = if is_negated != (opcode == FSub && side == 1) { at.unary(FNeg, a) } else { a };
+    let addend = if opcode == FSub && side == 0 { at.unary(FNeg, args[1]) } else { args[1 - side] };
+    Some(InstData::new(Fma, &[a, b, addend]).with_flags(flags))
+}

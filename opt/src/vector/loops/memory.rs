@@ -1,0 +1,139 @@
+//! Widens loads and stores. No access touches a byte outside the first and the last that its trips do.
+
+use hemi_ir::{Access as Facts, AliasClass, Align, Imm, Inst, InstData, Opcode, Type, Value};
+
+use super::subject::{Access, Pattern};
+use super::widen::Widener;
+
+impl<'a> Widener<'a, '_> {
+    fn access(&self, inst: Inst) -> (usize, &'a Access) {
+        self.subject
+            .accesses
+            .iter()
+            .enumerate()
+            .find(|(_, access)| access.inst == inst)
+            .expect("every access was analysed")
+    }
+
+    fn facts(&self, access: &Access) -> Facts {
+        let mut facts = self.func[access.inst].access().expect("a load or store has an access");
+        facts.align = facts.align.min(Align::of_lane(access.ty));
+        // A vector that spans other fields spans their types too.
+        if matches!(access.pattern, Pattern::Strided { stride, .. } if stride.unsigned_abs() as usize != access.ty.lanes())
+        {
+            facts.class = AliasClass::ANY;
+        }
+        facts
+    }
+
+    /// The lowest address of all trips' spans.
+    fn lowest_address(&mut self, access: &Access, stride: i64, offset: usize) -> Value {
+        let first = self.trip(self.func[access.inst].args[0], 0);
+        let lanes = stride.min(0) * (self.trips as i64 - 1) - offset as i64;
+        self.step.at().ptradd(first, lanes * i64::from(access.ty.lane_bytes()))
+    }
+
+    /// For each lane of the widened value, its index from the lowest address.
+    fn places(&self, access: &Access, stride: i64, offset: usize) -> impl Iterator<Item = usize> + use<> {
+        let (trips, lanes) = (self.trips, access.ty.lanes());
+        (0..trips * lanes).map(move |index| {
+            let trip = if stride < 0 { trips - 1 - index / lanes } else { index / lanes };
+            trip * stride.unsigned_abs() as usize + offset + index % lanes
+        })
+    }
+
+    /// The mask in the order of memory, for an access whose trips are adjacent.
+    fn memory_mask(&mut self, access: &Access, stride: i64) -> Option<Value> {
+        let mask = self.mask.filter(|_| access.is_masked)?;
+        let (mask, places) = (self.repeat_lanes(mask, access.ty.lanes()), self.places(access, stride, 0));
+        Some(self.step.at().permute(mask, places))
+    }
+
+    pub(super) fn load(&mut self, inst: Inst) -> Value {
+        let (_, access) = self.access(inst);
+        let facts = self.facts(access);
+        let Pattern::Strided { stride, span, offset, ref group } = access.pattern else {
+            let parts = (0..self.trips).map(|trip| {
+                let address = self.trip(self.func[inst].args[0], trip);
+                self.step.at().load(access.ty, address, facts)
+            });
+            let parts: Vec<Value> = parts.collect();
+            return if access.ty.is_vector() { self.concatenate(parts) } else { self.step.at().pack(&parts) };
+        };
+
+        // With a gap at the end of the stride, a second half that ends at the last span stays within the array.
+        let all = self.trips * stride.unsigned_abs() as usize;
+        let gap = stride.unsigned_abs() as usize - span;
+        let ty = access.ty.with_lanes(if gap == 0 { all } else { all / 2 });
+        let halves = self.loaded.get(group).copied().unwrap_or_else(|| {
+            let address = self.lowest_address(access, stride, offset);
+            let mask = self.memory_mask(access, stride);
+            let mut at = self.step.at();
+            let low = match mask {
+                Some(mask) => at.value(
+                    InstData::new(Opcode::MaskedLoad, &[address, mask]).with_imm(Imm::Access(facts)),
+                    ty,
+                ),
+                None => at.load(ty, address, facts),
+            };
+            let high = (gap > 0).then(|| at.ptradd(address, (all / 2 - gap) as u32 * ty.lane_bytes()));
+            [low, high.map_or(low, |high| at.load(ty, high, facts))]
+        });
+        self.loaded.insert(group.clone(), halves);
+        let places = self
+            .places(access, stride, offset)
+            .map(|place| if place < ty.lanes() { place } else { place + gap });
+        let mut at = self.step.at();
+        let [low, high] = halves.map(|half| at.bitcast(half, ty));
+        at.shuffle(low, high, places)
+    }
+
+    pub(super) fn store(&mut self, inst: Inst) {
+        let (index, access) = self.access(inst);
+        let (facts, args) = (self.facts(access), &self.func[inst].args);
+        self.loaded.clear();
+        let Pattern::Strided { stride, offset, ref group, .. } = access.pattern else {
+            let first = if access.pattern == Pattern::Uniform { self.trips - 1 } else { 0 };
+            for trip in first..self.trips {
+                let [address, value] = [0, 1].map(|index| self.trip(args[index], trip));
+                self.step.at().store(address, value, facts);
+            }
+            return;
+        };
+        if self.subject.position(index) != index {
+            return;
+        }
+
+        let wide = self.widened(access.ty);
+        let members = group.iter().map(|&member| {
+            let value = self.vector(self.func[self.subject.accesses[member].inst].args[1]);
+            self.step.at().bitcast(value, wide)
+        });
+        let members: Vec<Value> = members.collect();
+        let mut picks = vec![0; members.len() * wide.lanes()];
+        let places =
+            (0..members.len()).flat_map(|member| self.places(access, stride, member * access.ty.lanes()));
+        places.enumerate().for_each(|(lane, place)| picks[place] = lane);
+        let joined = self.concatenate(members);
+        let value = self.step.at().permute(joined, picks);
+        let address = self.lowest_address(access, stride, offset);
+        match self.memory_mask(access, stride) {
+            Some(mask) => self.step.at().effect(
+                InstData::new(Opcode::MaskedStore, &[address, value, mask]).with_imm(Imm::Access(facts)),
+            ),
+            None => self.step.at().store(address, value, facts),
+        };
+    }
+
+    /// Vectors of one type in a row. The last repeats to make their number a power of two.
+    fn concatenate(&mut self, mut parts: Vec<Value>) -> Value {
+        while parts.len() > 1 {
+            let ty: Type = self.step.body.ty(parts[0]);
+            parts = parts
+                .chunks(2)
+                .map(|pair| self.step.at().shuffle(pair[0], pair[pair.len() - 1], 0..2 * ty.lanes()))
+                .collect();
+        }
+        parts[0]
+    }
+}

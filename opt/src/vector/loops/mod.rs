@@ -1,0 +1,68 @@
+//! The loop vectorizer: each lane of a vector does one trip.
+//!
+//! 1. [`subject`] analyses the loop once: what varies between lanes, and how memory is walked.
+//! 2. [`dependence`] finds how many trips may run together, and what must be checked at run time.
+//! 3. [`plan`] has [`widen`] build the step for each promising lane count, and measures it as the
+//!    legalizer leaves it.
+//! 4. [`stages`] puts the winner before the loop, which stays for the trips that are left over.
+//!
+//! An innermost loop has its branches turned into masks. An outer loop keeps its inner ones, which
+//! all lanes run together, so each lane's sums keep their order.
+
+mod dependence;
+mod memory;
+mod plan;
+mod subject;
+mod widen;
+
+use hemi_ir::Function;
+
+use self::plan::Plan;
+use crate::RemarkKind;
+use crate::analysis::alias::Aliases;
+use crate::analysis::recurrences::OutsideUses;
+use crate::context::{Changed, Context};
+use crate::copy::Redefinitions;
+use crate::loops::form::{self, Form};
+use crate::loops::stages;
+
+/// The loop around an innermost one is tried too, unless that one gains this much by itself.
+const GOOD_SPEEDUP: f32 = 3.0;
+
+pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    let flow = form::prepare(func, cx);
+    let candidates: Vec<Form> =
+        Form::innermost(&flow).filter(|form| cx.is_untuned(func, form.header)).collect();
+    if candidates.is_empty() || cx.model.vector_bits() == 0 {
+        return Changed::Nothing;
+    }
+    let (aliases, uses) = (Aliases::new(func, &flow.cfg, cx.symbols), OutsideUses::new(func, &flow));
+    let mut plans: Vec<Plan> = Vec::new();
+    for inner in candidates {
+        let mut try_loop = |form: Form, kind: &str| {
+            let plan = Plan::new(func, &flow, form, &aliases, &uses, cx);
+            plan.map_err(|reason| {
+                cx.remark(RemarkKind::Declined, form.loc(func), || format!("{kind} not vectorized: {reason}"))
+            })
+            .ok()
+        };
+        let own = try_loop(inner, "loop");
+        let speedup = own.as_ref().map_or(1.0, Plan::speedup);
+        let around = flow.loops[inner.id]
+            .parent
+            .filter(|&id| flow.loops[id].children.len() == 1 && speedup < GOOD_SPEEDUP);
+        let outer = around.and_then(|id| try_loop(Form::of(&flow, id), "outer loop"));
+        plans.extend(outer.filter(|outer| outer.speedup() > speedup).or(own));
+    }
+
+    let mut redefinitions = Redefinitions::default();
+    for plan in &plans {
+        let form = plan.counted.form;
+        cx.remark(RemarkKind::Applied, form.loc(func), || plan.to_string());
+        let guard = |at: &mut hemi_ir::Cursor, trips| plan.checks.emit(at, trips, plan.stages[0].step.trips);
+        let headers = stages::emit(func, &plan.counted, &plan.stages, guard, &mut redefinitions);
+        cx.tuned_loops.extend(headers.into_iter().chain(flow.loops[form.id].blocks.iter().copied()));
+    }
+    redefinitions.repair(func);
+    Changed::Flow.when(!plans.is_empty())
+}

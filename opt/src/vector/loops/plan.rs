@@ -1,0 +1,213 @@
+//! Chooses the lane count, the copies and the way that the last trips run.
+//!
+//! A candidate is priced as the machine will see it: its step goes into a loop of its own, which is
+//! legalized and then estimated. So the price of a type, a shuffle or an emulated operation is
+//! stated nowhere but in the model and the legalizer.
+
+use std::fmt;
+
+use hemi_ir::{Cursor, Edge, Function, IntCond, Loc, Opcode, Signature, Type, Value};
+use hemi_microarch::Model;
+
+use super::dependence::{Checks, Dependence};
+use super::subject::{Pattern, Subject, Variance};
+use super::widen;
+use crate::analysis::alias::Aliases;
+use crate::analysis::cost::Estimate;
+use crate::analysis::evolution::Evolution;
+use crate::analysis::recurrences::OutsideUses;
+use crate::context::{Context, Flow};
+use crate::loops::form::Form;
+use crate::loops::stages::Stage;
+use crate::loops::step::{Counted, Step};
+use crate::loops::unroll::best_copies;
+use crate::scalar::{dead_code, simplify};
+use crate::vector::narrow_lanes;
+use crate::{legalize, passes};
+
+/// The vector loop must be this much faster than the scalar one, to make up for entering and leaving it.
+const LEAST_SPEEDUP: f32 = 1.2;
+/// More lanes leave more trips over, so they must be this much faster than fewer.
+const LEAST_GAIN_FROM_WIDTH: f32 = 1.04;
+/// An outer loop's step may fill this many registers with each value, to overlap their chains.
+const MOST_OUTER_REGISTERS: usize = 8;
+/// A stage of at least so many lanes is followed by a narrower one.
+const LANES_WORTH_A_TAIL: usize = 16;
+
+pub(super) struct Plan {
+    pub(super) counted: Counted,
+    pub(super) stages: Vec<Stage>,
+    pub(super) checks: Checks,
+    is_outer: bool,
+    /// Cycles for each trip of the innermost loop, before and after.
+    cycles: [f32; 2],
+}
+
+struct Planner<'a, 'f, 'c> {
+    func: &'a Function,
+    subject: &'a Subject<'f>,
+    evolution: &'a mut Evolution<'f>,
+    is_repeatable: bool,
+    cx: &'a Context<'c>,
+}
+
+impl Plan {
+    /// Plans a loop, or says why it stays as it is.
+    pub(super) fn new(
+        func: &Function,
+        flow: &Flow,
+        form: Form,
+        aliases: &Aliases,
+        uses: &OutsideUses,
+        cx: &Context,
+    ) -> Result<Plan, String> {
+        let counted = Counted::new(func, form, &mut Evolution::new(flow, form.id), uses)?;
+        let mut evolution = Evolution::new(flow, form.id);
+        let subject = Subject::new(func, &counted, &mut evolution, aliases)?;
+        let Dependence { most_lanes, is_repeatable, checks } = Dependence::new(func, &subject, aliases)?;
+        let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
+        let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips), cx.model);
+        let innermost = flow.loops[form.id].children.first().copied().unwrap_or(form.id);
+        let scalar_cycles = Estimate::of(func, flow, innermost, cx.model).cycles(cx.model, 1, false);
+
+        let mut planner = Planner { func, subject: &subject, evolution: &mut evolution, is_repeatable, cx };
+        let mut best: Option<(Stage, f32)> = None;
+        for &lanes in &lane_counts {
+            let mut stage = planner.stage(lanes);
+            let estimate = measure(&stage.step, cx);
+            if !subject.is_outer && cx.allows(&passes::UNROLL.info) {
+                stage.copies = best_copies(&estimate, true, known_trips / lanes, cx.model);
+            }
+            let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
+            if best.as_ref().is_none_or(|(_, least)| cycles * LEAST_GAIN_FROM_WIDTH < *least) {
+                best = Some((stage, cycles));
+            }
+        }
+        let (mut main, cycles) = best.ok_or("no vector holds two of its trips")?;
+        if cycles * LEAST_SPEEDUP > scalar_cycles {
+            return Err(format!("it would take {cycles:.2} cycles a trip, against {scalar_cycles:.2}"));
+        }
+
+        let lanes = main.step.trips;
+        let tail_lanes = match subject.is_outer {
+            true => Some(lane_counts[0]).filter(|&least| least < lanes),
+            false => (lanes >= LANES_WORTH_A_TAIL).then_some(lanes / 4),
+        };
+        // Repeating most of a wide outer step costs more than a few narrow ones.
+        main.overlaps &= !subject.is_outer || tail_lanes.is_none();
+        let is_needed = known_trips == usize::MAX || (known_trips % lanes != 0 && !main.overlaps);
+        let tail = tail_lanes.filter(|_| is_needed).map(|lanes| planner.stage(lanes));
+        let is_outer = subject.is_outer;
+        Ok(Plan {
+            stages: [main].into_iter().chain(tail).collect(),
+            counted,
+            checks,
+            is_outer,
+            cycles: [scalar_cycles, cycles],
+        })
+    }
+
+    pub(super) fn speedup(&self) -> f32 {
+        self.cycles[0] / self.cycles[1]
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (main, kind) = (&self.stages[0], if self.is_outer { "outer loop" } else { "loop" });
+        write!(f, "vectorized the {kind} in {} lanes", main.step.trips)?;
+        if main.copies > 1 {
+            write!(f, ", {} vectors a trip", main.copies)?;
+        }
+        if self.checks.count() > 0 {
+            write!(f, ", behind {} checks for overlap", self.checks.count())?;
+        }
+        if self.stages.iter().any(|stage| stage.overlaps) {
+            f.write_str(", with an overlapping last vector")?;
+        }
+        write!(f, ": {:.2} cycles a trip, against {:.2}", self.cycles[1], self.cycles[0])
+    }
+}
+
+/// The lane counts worth trying, rising: from what fills a register with the widest data to what
+/// fills one with the narrowest in memory.
+fn lane_counts(func: &Function, subject: &Subject, most: usize, model: &Model) -> Vec<usize> {
+    let varying =
+        subject.accesses.iter().filter(|access| access.pattern != Pattern::Uniform).map(|access| access.ty);
+    let carried =
+        subject.counted.state.iter().filter(|state| state.param.is_some()).map(|state| func.ty(state.value));
+    let sizes: Vec<u32> = varying.chain(carried).map(|ty| ty.bits().max(8).next_power_of_two()).collect();
+    let Some((&narrowest, &widest)) = sizes.iter().min().zip(sizes.iter().max()) else { return Vec::new() };
+    let filling = |bits: u32| (model.vector_bits() / bits) as usize;
+    let (least, greatest) = match subject.is_outer {
+        true => (filling(widest), filling(widest).max(1) * MOST_OUTER_REGISTERS),
+        false => (filling(widest).max(filling(narrowest) / 4), filling(narrowest)),
+    };
+
+    let data = subject
+        .variance
+        .iter()
+        .filter(|(_, variance)| **variance == Variance::Data)
+        .map(|(&value, _)| func.ty(value).lanes());
+    let strides = subject.accesses.iter().map(|access| match access.pattern {
+        Pattern::Strided { stride, .. } => stride.unsigned_abs() as usize,
+        _ => access.ty.lanes(),
+    });
+    let used =
+        subject.blocks().iter().flat_map(|&block| func.uses(block)).map(|value| func.ty(value).lanes());
+    let most = most.min(Type::MAX_LANES / 2 / data.chain(strides).chain(used).max().unwrap_or(1));
+    let greatest = greatest.min(1 << most.max(1).ilog2());
+    std::iter::successors(Some(least.min(greatest).max(2)), |lanes| Some(lanes * 2))
+        .take_while(|&lanes| lanes <= greatest)
+        .collect()
+}
+
+impl Planner<'_, '_, '_> {
+    fn stage(&mut self, lanes: usize) -> Stage {
+        let (mut step, is_lanewise) =
+            widen::build(self.func, self.subject, self.evolution, lanes, self.cx.model);
+        self.cx.aside(|cx| {
+            let body = &mut step.body;
+            cx.apply(body, simplify::run);
+            cx.apply(body, dead_code::run);
+            let flow = cx.flow(body);
+            if narrow_lanes::run(body, &flow.cfg, cx.model) {
+                cx.apply(body, simplify::run);
+                cx.apply(body, dead_code::run);
+            }
+        });
+        Stage { step, copies: 1, overlaps: self.is_repeatable && is_lanewise }
+    }
+}
+
+/// The cost of a step in a loop, once legal: that of its inner loop, if it has one.
+fn measure(step: &Step, cx: &Context) -> Estimate {
+    let mut trial = Function::new(
+        step.body.symbol,
+        Signature::new(&step.body.signature.param_types().collect::<Vec<_>>(), &[]),
+    );
+    trial.signature.results = step.body.signature.results.clone();
+    let (entry, header, exit) = (trial.entry(), trial.create_block(), trial.create_block());
+    let params = trial.params(entry).to_vec();
+    let (first, inputs) = params.split_at(1 + step.state_types().count());
+    let carried: Vec<Value> = first.iter().map(|&value| trial.add_param(header, trial.ty(value))).collect();
+    let mut at = Cursor::new(&mut trial, entry, Loc::UNKNOWN);
+    at.jump(header, first);
+    at.block = header;
+    let mut next = step.run(&mut at, carried[0], &carried[1..], inputs);
+    let results = next.clone();
+    next.insert(0, at.add(carried[0], step.trips as u64));
+    let has_more = at.icmp(IntCond::Ne, next[0], first[0]);
+    at.branch(has_more, Edge::new(header, &next), Edge::new(exit, &[]));
+    at.block = exit;
+    at.terminate(Opcode::Return, &results, []);
+
+    cx.aside(|cx| {
+        cx.apply(&mut trial, |trial, cx| legalize::legalize(trial, cx.model));
+        cx.apply(&mut trial, simplify::run_on_legal);
+        cx.apply(&mut trial, dead_code::run);
+        let flow = cx.flow(&trial);
+        let innermost = flow.loops.inner_first().next();
+        innermost.map_or_else(Estimate::default, |id| Estimate::of(&trial, &flow, id, cx.model))
+    })
+}

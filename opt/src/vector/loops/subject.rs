@@ -1,0 +1,282 @@
+//! What the vectorizer knows of a loop, whatever the lane count.
+
+use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::alias::{Aliases, Location, accessed_type};
+use crate::analysis::evolution::{Affine, Evolution, View};
+use crate::analysis::recurrences::Recurrence;
+use crate::context::Flow;
+use crate::loops::step::Counted;
+
+/// The longest stride, in lanes of the accessed type, at which whole vectors are still moved and shuffled.
+const LONGEST_STRIDE: i64 = 8;
+
+/// How a value of the loop differs between the trips that run together. One that does not is *uniform*.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Variance {
+    /// It follows from the counters by arithmetic, so any one lane is cheap to compute alone.
+    Indexed,
+    Data,
+}
+
+/// A load or store.
+pub(super) struct Access {
+    pub(super) inst: Inst,
+    pub(super) ty: Type,
+    pub(super) location: Location,
+    pub(super) is_store: bool,
+    pub(super) address: Option<Affine>,
+    /// Whether only some lanes may touch memory.
+    pub(super) is_masked: bool,
+    pub(super) pattern: Pattern,
+}
+
+/// Where the lanes of an access lie. Distances are in lanes of the accessed type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Pattern {
+    /// All trips use one address.
+    Uniform,
+    /// Each trip uses `span` lanes, `stride` further on than the trip before. With its group, a store
+    /// fills the stride. This access begins `offset` lanes into the span.
+    Strided { stride: i64, span: usize, offset: usize, group: Vec<usize> },
+    /// Each trip needs an access of its own.
+    Scattered,
+}
+
+pub(super) struct Subject<'a> {
+    pub(super) flow: &'a Flow,
+    pub(super) counted: &'a Counted,
+    pub(super) is_outer: bool,
+    pub(super) variance: FxHashMap<Value, Variance>,
+    /// The accesses, in the order of the blocks.
+    pub(super) accesses: Vec<Access>,
+}
+
+impl<'a> Subject<'a> {
+    /// Analyses a loop, or says why it cannot be vectorized.
+    pub(super) fn new(
+        func: &Function,
+        counted: &'a Counted,
+        evolution: &mut Evolution<'a>,
+        aliases: &Aliases,
+    ) -> Result<Subject<'a>, String> {
+        let flow = evolution.flow;
+        let is_outer = !flow.loops[counted.form.id].children.is_empty();
+        let mut subject =
+            Subject { flow, counted, is_outer, variance: FxHashMap::default(), accesses: Vec::new() };
+        subject.check_operations(func)?;
+        counted.serial_reason().map_or(Ok(()), Err)?;
+        subject.find_variance(func, evolution);
+        let differs = |&block: &Block| {
+            func.terminator(block)
+                .is_some_and(|end| func[end].args.iter().any(|arg| subject.variance.contains_key(arg)))
+        };
+        if is_outer && subject.blocks().iter().filter(|&&block| block != counted.form.latch).any(differs) {
+            return Err("its trips take different paths".into());
+        }
+        subject.find_accesses(func, evolution, aliases)?;
+        Ok(subject)
+    }
+
+    pub(super) fn blocks(&self) -> &'a [Block] {
+        &self.flow.loops[self.counted.form.id].blocks
+    }
+
+    /// Whether only some lanes may run a block.
+    pub(super) fn is_masked(&self, block: Block) -> bool {
+        !self.is_outer && !self.flow.dominators.dominates(block, self.counted.form.latch)
+    }
+
+    fn check_operations(&self, func: &Function) -> Result<(), String> {
+        use Opcode::*;
+        let Flow { cfg, loops, .. } = self.flow;
+        for &block in self.blocks() {
+            if loops.headed_by(block).is_none()
+                && cfg.preds(block).iter().any(|pred| cfg.position(pred.block) >= cfg.position(block))
+            {
+                return Err("it has a cycle with several entries".into());
+            }
+            for &inst in func.body(block) {
+                let opcode = func[inst].opcode;
+                let widens = opcode.is_lanewise()
+                    || matches!(opcode, Bitcast | Splat | Extract | Insert | Shuffle | SDot | UDot | USDot);
+                let is_plain_access = matches!(opcode, Load | Store) && Location::of(func, inst).is_some();
+                if !widens && !is_plain_access {
+                    let volatile = if func[inst].access().is_some_and(|access| access.volatile) {
+                        "volatile "
+                    } else {
+                        ""
+                    };
+                    return Err(format!("it has a {volatile}`{opcode}`"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn find_variance(&mut self, func: &Function, evolution: &mut Evolution) {
+        let header = self.counted.form.header;
+        for (&param, recurrence) in func.params(header).iter().zip(&self.counted.recurrences) {
+            self.variance.insert(
+                param,
+                if matches!(recurrence, Recurrence::Induction(_)) {
+                    Variance::Indexed
+                } else {
+                    Variance::Data
+                },
+            );
+        }
+        // Variance only rises, and each further round has carried it around an inner loop.
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in self.blocks() {
+                for (index, &param) in func.params(block).iter().enumerate().filter(|_| block != header) {
+                    let mut args = self
+                        .flow
+                        .cfg
+                        .preds(block)
+                        .iter()
+                        .map(|pred| func.edges(pred.block)[pred.edge].args[index]);
+                    if !self.is_outer || args.any(|arg| self.variance.contains_key(&arg)) {
+                        let own = if evolution.affine(func, param, View::Wrapping).is_some() {
+                            Variance::Indexed
+                        } else {
+                            Variance::Data
+                        };
+                        changed |= self.variance.insert(param, own) != Some(own) && self.is_outer;
+                    }
+                }
+                for (inst, result) in func
+                    .body(block)
+                    .iter()
+                    .flat_map(|&inst| func.results(inst).map(move |result| (inst, result)))
+                {
+                    let operands =
+                        func[inst].args.iter().filter_map(|arg| self.variance.get(arg)).max().copied();
+                    let ty = func.ty(result);
+                    let is_index =
+                        func.is_speculatable(inst) && !ty.is_vector() && (ty.is_int() || ty.is_ptr());
+                    let needs_mask = self.is_masked(block)
+                        && !func.is_speculatable(inst)
+                        && func[inst].opcode != Opcode::Load;
+                    let own = operands
+                        .map(|most| if is_index { most } else { Variance::Data })
+                        .max(needs_mask.then_some(Variance::Data));
+                    self.variance.extend(own.map(|own| (result, own)));
+                }
+            }
+        }
+    }
+
+    fn find_accesses(
+        &mut self,
+        func: &Function,
+        evolution: &mut Evolution,
+        aliases: &Aliases,
+    ) -> Result<(), &'static str> {
+        for &inst in self.blocks().iter().flat_map(|&block| func.body(block)) {
+            let Some((ty, location)) = accessed_type(func, inst).zip(Location::of(func, inst)) else {
+                continue;
+            };
+            let address = evolution.affine(func, func[inst].args[0], View::Wrapping);
+            let (is_store, is_masked) =
+                (func[inst].opcode == Opcode::Store, self.is_masked(func.inst_block(inst)));
+            self.accesses.push(Access {
+                inst,
+                ty,
+                location,
+                is_store,
+                address,
+                is_masked,
+                pattern: Pattern::Scattered,
+            });
+        }
+        for index in 0..self.accesses.len() {
+            let access = &self.accesses[index];
+            let covers = |other: &Access| {
+                other.address.is_some()
+                    && other.address == access.address
+                    && other.ty.bytes() >= access.ty.bytes()
+            };
+            let is_touched_anyway = || self.accesses.iter().any(|other| !other.is_masked && covers(other));
+            if access.is_masked
+                && !access.is_store
+                && (aliases.is_readable(func, access.location) || is_touched_anyway())
+            {
+                self.accesses[index].is_masked = false;
+            }
+        }
+        for index in 0..self.accesses.len() {
+            let pattern = self.pattern(func, index).unwrap_or(Pattern::Scattered);
+            let access = &mut self.accesses[index];
+            if access.is_masked && !matches!(pattern, Pattern::Strided { .. }) {
+                return Err("it accesses memory under a condition, and not in a row");
+            }
+            access.pattern = pattern;
+        }
+        Ok(())
+    }
+
+    fn pattern(&self, func: &Function, index: usize) -> Option<Pattern> {
+        let access = &self.accesses[index];
+        if !self.variance.contains_key(&func[access.inst].args[0]) {
+            return Some(Pattern::Uniform);
+        }
+        let (address, lane, lanes) =
+            (access.address.as_ref()?, i64::from(access.ty.lane_bytes()), access.ty.lanes());
+        let stride = address.step.as_constant().filter(|step| step % lane == 0)? / lane;
+        if stride.unsigned_abs() == lanes as u64 {
+            return Some(Pattern::Strided { stride, span: lanes, offset: 0, group: vec![index] });
+        }
+        if access.is_masked
+            || !(lanes as u64..=LONGEST_STRIDE.max(2 * lanes as i64) as u64).contains(&stride.unsigned_abs())
+        {
+            return None;
+        }
+
+        // The accesses of one array fall into groups, each within one stride of its lowest address.
+        let offset_of = |other: &Access| {
+            let theirs =
+                other.address.as_ref().filter(|theirs| theirs.step == address.step && !other.is_masked)?;
+            let is_alike = (other.is_store, other.ty.lane_bits(), other.ty.lanes())
+                == (access.is_store, access.ty.lane_bits(), lanes);
+            let is_near = !self.is_outer || func.inst_block(other.inst) == func.inst_block(access.inst);
+            let bytes = theirs
+                .start
+                .plus(-1, &address.start)
+                .as_constant()
+                .filter(|bytes| is_alike && is_near && bytes % lane == 0)?;
+            (bytes.unsigned_abs() < 1 << 32).then_some(bytes / lane)
+        };
+        let mut members: Vec<(i64, usize)> =
+            self.accesses.iter().enumerate().filter_map(|(i, other)| Some((offset_of(other)?, i))).collect();
+        members.sort_unstable();
+        let mut start = members[0].0;
+        for &(offset, _) in members.iter().take_while(|member| member.0 <= 0) {
+            start = if offset + lanes as i64 > start + stride.abs() { offset } else { start };
+        }
+        members.retain(|&(offset, _)| offset >= start && offset + lanes as i64 <= start + stride.abs());
+        let span = (members.last()?.0 - start) as usize + lanes;
+        let fills_stride =
+            members.iter().map(|member| member.0).eq((start..start + stride.abs()).step_by(lanes))
+                && span as i64 == stride.abs();
+        let group = members.into_iter().map(|member| member.1).collect();
+        (!access.is_store || fills_stride).then_some(Pattern::Strided {
+            stride,
+            span,
+            offset: -start as usize,
+            group,
+        })
+    }
+
+    /// Where among the accesses one takes effect: a store waits for the last of its group.
+    pub(super) fn position(&self, index: usize) -> usize {
+        match &self.accesses[index].pattern {
+            Pattern::Strided { group, .. } if self.accesses[index].is_store => {
+                group.iter().copied().max().unwrap_or(index)
+            }
+            _ => index,
+        }
+    }
+}

@@ -1,0 +1,419 @@
+//! Builds the step that does several trips in the lanes of vectors.
+//!
+//! A value of `m` lanes becomes one of `m * trips` lanes, trip after trip, so a loop over short
+//! vectors widens like one over scalars. Types may outgrow a register; the legalizer splits them.
+
+use hemi_ir::analysis::Cfg;
+use hemi_ir::{Block, Edge, Flags, Function, Imm, Inst, InstData, IntCond, Opcode, Type, Value, Values};
+use hemi_microarch::{Model, Shape};
+use rustc_hash::FxHashMap;
+
+use super::subject::{Subject, Variance};
+use crate::analysis::evolution::{Evolution, View};
+use crate::analysis::ranges::Ranges;
+use crate::analysis::recurrences::Reduction;
+use crate::loops::step::{Step, StepBuilder};
+
+/// How the sums of an `i32` reduction become dot products.
+#[derive(Clone, Copy)]
+struct Dot {
+    opcode: Opcode,
+    /// The lane type of the factors.
+    factor: Type,
+}
+
+pub(super) struct Widener<'a, 'f> {
+    pub(super) func: &'a Function,
+    pub(super) subject: &'a Subject<'f>,
+    evolution: &'a mut Evolution<'f>,
+    pub(super) step: StepBuilder<'a>,
+    pub(super) trips: usize,
+    /// The step's value for each that is uniform, and for the first trip of each indexed parameter.
+    scalars: FxHashMap<Value, Value>,
+    /// The step's vector for each value that is data.
+    vectors: FxHashMap<Value, Value>,
+    /// What was computed on demand in the current block: one trip's value, or with `None` all trips'.
+    derived: FxHashMap<(Value, Option<usize>), Value>,
+    /// The lanes that run the current block, unless all do.
+    pub(super) mask: Option<Value>,
+    /// The vectors that were loaded for a group, since the last store.
+    pub(super) loaded: FxHashMap<Vec<usize>, [Value; 2]>,
+    dots: FxHashMap<Inst, (Dot, Value, [Option<Value>; 2])>,
+}
+
+/// The step for `trips` trips, and whether each lane of its accumulators belongs to one trip.
+pub(super) fn build<'f>(
+    func: &Function,
+    subject: &Subject<'f>,
+    evolution: &mut Evolution<'f>,
+    trips: usize,
+    model: &Model,
+) -> (Step, bool) {
+    let counted = subject.counted;
+    let mut dots = FxHashMap::default();
+    let types = counted.state.iter().map(|&state| {
+        let ty = func.ty(state.value);
+        let Some(reduction) = counted.reduction(state) else { return ty };
+        let found =
+            find_dots(func, subject, reduction, trips, model).filter(|_| ty == Type::I32).unwrap_or_default();
+        let group = found.first().map_or(1, |(_, (dot, ..))| 32 / dot.factor.bits() as usize);
+        dots.extend(found);
+        ty.with_lanes(ty.lanes() * trips / group)
+    });
+    let types: Vec<Type> = types.collect();
+    let mut step = StepBuilder::new(func, counted, &types);
+    let vectors = step.carried().into_iter().collect();
+    let inductions = func.params(counted.form.header).iter().enumerate();
+    let scalars = inductions.filter_map(|(index, &param)| Some((param, step.induction(index)?))).collect();
+    let (derived, loaded) = Default::default();
+    let mut widener = Widener {
+        func,
+        subject,
+        evolution,
+        step,
+        trips,
+        scalars,
+        vectors,
+        derived,
+        mask: None,
+        loaded,
+        dots,
+    };
+
+    if subject.is_outer {
+        widener.keep_blocks()
+    } else {
+        widener.flatten_blocks()
+    }
+    let state = counted.state.iter().map(|&state| match counted.reduction(state) {
+        Some(_) => widener.vector(state.value),
+        None => widener.trip(state.value, trips - 1),
+    });
+    let state: Values = state.collect();
+    (widener.step.finish(trips, &state), widener.dots.is_empty())
+}
+
+/// For a sum of products of narrow integers, or of narrow integers themselves: each addition with
+/// its partial sum and its factors.
+#[expect(clippy::type_complexity, reason = "it is one entry of `Widener::dots`")]
+fn find_dots(
+    func: &Function,
+    subject: &Subject,
+    sum: &Reduction,
+    trips: usize,
+    model: &Model,
+) -> Option<Vec<(Inst, (Dot, Value, [Option<Value>; 2]))>> {
+    let has_joins = subject
+        .blocks()
+        .iter()
+        .skip(1)
+        .flat_map(|&block| func.params(block))
+        .any(|&param| func.ty(param) == Type::I32);
+    if sum.opcode != Opcode::Add
+        || has_joins
+        || sum.chain.iter().any(|&inst| func[inst].opcode != Opcode::Add)
+    {
+        return None;
+    }
+    let mut ranges = Ranges::default();
+    let cfg: &Cfg = &subject.flow.cfg;
+    for &block in cfg
+        .rpo()
+        .iter()
+        .filter(|&&block| subject.blocks().contains(&block) || block == subject.counted.form.preheader)
+    {
+        func.body(block).iter().for_each(|&inst| ranges.record(func, inst));
+    }
+    let is_partial = |value| {
+        func.def_inst(value).map_or(func.def_block(value) == Some(subject.counted.form.header), |def| {
+            sum.chain.contains(&def)
+        })
+    };
+    let terms = sum.chain.iter().map(|&inst| {
+        let args = &func[inst].args;
+        let side = args
+            .iter()
+            .position(|&arg| is_partial(arg) && subject.variance.get(&arg) == Some(&Variance::Data))?;
+        let factors = func
+            .operands_of(Opcode::Mul, args[1 - side])
+            .map_or([Some(args[1 - side]), None], |[a, b]| [Some(a), Some(b)]);
+        Some((inst, args[side], factors))
+    });
+    let terms: Vec<_> = terms.collect::<Option<_>>()?;
+    let forms = [
+        (Opcode::SDot, Type::I8),
+        (Opcode::UDot, Type::I8),
+        (Opcode::USDot, Type::I8),
+        (Opcode::SDot, Type::I16),
+    ];
+    forms.into_iter().find_map(|(opcode, factor)| {
+        let (lanes, group) =
+            (trips.min((model.vector_bits() / factor.bits()) as usize), 32 / factor.bits() as usize);
+        let sums = Type::I32.try_with_lanes(lanes / group).filter(|sums| sums.is_vector())?;
+        model.is_legal(Shape::from_to(opcode, factor.with_lanes(lanes), sums)).then_some(())?;
+        let fits = |value: Option<Value>, signed| {
+            value.is_none_or(|value| ranges.fits(func, value, factor.bits(), signed))
+        };
+        let suits =
+            |&[a, b]: &[Option<Value>; 2]| fits(a, opcode == Opcode::SDot) && fits(b, opcode != Opcode::UDot);
+        let ordered = terms.iter().map(|&(inst, partial, [a, b])| {
+            Some((inst, (Dot { opcode, factor }, partial, [[a, b], [b, a]].into_iter().find(suits)?)))
+        });
+        ordered.collect()
+    })
+}
+
+/// Control flow.
+impl Widener<'_, '_> {
+    /// Runs all blocks in a row, each under the mask of the lanes that reach it.
+    fn flatten_blocks(&mut self) {
+        let (func, subject) = (self.func, self.subject);
+        let mut masks = FxHashMap::<Block, Option<Value>>::default();
+        for &block in subject.blocks() {
+            let preds =
+                if block == subject.counted.form.header { &[] } else { subject.flow.cfg.preds(block) };
+            let taken: Vec<Value> =
+                preds.iter().map(|pred| self.edge_mask(pred.block, pred.edge, masks[&pred.block])).collect();
+            for (index, &param) in func.params(block).iter().enumerate().filter(|_| !preds.is_empty()) {
+                let arms = preds
+                    .iter()
+                    .zip(&taken)
+                    .map(|(pred, &mask)| (mask, self.vector(func.edges(pred.block)[pred.edge].args[index])));
+                let arms: Vec<(Value, Value)> = arms.collect();
+                let chosen = arms.iter().rev().skip(1).fold(arms[arms.len() - 1].1, |rest, &(mask, arm)| {
+                    let mask = self.repeat_lanes(mask, func.ty(param).lanes());
+                    self.step.at().select(mask, arm, rest)
+                });
+                self.vectors.insert(param, chosen);
+            }
+            self.mask =
+                taken.into_iter().filter(|_| subject.is_masked(block)).reduce(|a, b| self.step.at().or(a, b));
+            masks.insert(block, self.mask);
+            func.body(block).iter().for_each(|&inst| self.inst(inst));
+        }
+    }
+
+    /// The lanes that take an edge, of those in `reached`.
+    fn edge_mask(&mut self, from: Block, edge: usize, reached: Option<Value>) -> Value {
+        let end = &self.func[*self.func.insts(from).last().expect("a block has a terminator")];
+        let operands: Vec<Value> = end.args.iter().map(|&arg| self.vector(arg)).collect();
+        let all = self.step.body.int(Type::BOOL.with_lanes(self.trips), -1);
+        let mut at = self.step.at();
+        let taken = match (end.opcode, edge) {
+            (Opcode::Branch, 0) => operands[0],
+            (Opcode::Branch, _) => at.not(operands[0]),
+            (Opcode::Switch, 1..) => at.icmp(IntCond::Eq, operands[0], operands[edge]),
+            _ => operands.iter().skip(1).fold(all, |unmatched, &case| {
+                let differs = at.icmp(IntCond::Ne, operands[0], case);
+                at.and(unmatched, differs)
+            }),
+        };
+        reached.map_or(taken, |reached| at.and(reached, taken))
+    }
+
+    /// Copies the blocks with their edges, which all lanes take together.
+    fn keep_blocks(&mut self) {
+        let (func, subject) = (self.func, self.subject);
+        let is_data = |param: Value| subject.variance.get(&param) == Some(&Variance::Data);
+        let mut copies = FxHashMap::from_iter([(subject.counted.form.header, self.step.block)]);
+        for &block in &subject.blocks()[1..] {
+            let copy = self.step.body.create_block();
+            copies.insert(block, copy);
+            for &param in func.params(block) {
+                let (ty, known) = if is_data(param) {
+                    (self.widened(func.ty(param)), &mut self.vectors)
+                } else {
+                    (func.ty(param), &mut self.scalars)
+                };
+                known.insert(param, self.step.body.add_param(copy, ty));
+            }
+        }
+        // The step returns from the latch, so that comes last.
+        let latch = subject.counted.form.latch;
+        for &block in subject.blocks().iter().filter(|&&block| block != latch).chain([&latch]) {
+            self.step.block = copies[&block];
+            self.derived.clear();
+            self.loaded.clear();
+            func.body(block).iter().for_each(|&inst| self.inst(inst));
+            if let Some(end) = func.terminator(block).filter(|_| block != latch) {
+                let operands: Values = func[end].args.iter().map(|&arg| self.trip(arg, 0)).collect();
+                let edges = func.edges(block).iter().map(|edge| {
+                    let args = edge.args.iter().zip(func.params(edge.target));
+                    let args = args.map(
+                        |(&arg, &param)| if is_data(param) { self.vector(arg) } else { self.trip(arg, 0) },
+                    );
+                    Edge { target: copies[&edge.target], args: args.collect() }
+                });
+                let edges: Vec<Edge> = edges.collect();
+                self.step.at().terminate(func[end].opcode, &operands, edges);
+            }
+        }
+    }
+}
+
+/// Values.
+impl Widener<'_, '_> {
+    pub(super) fn widened(&self, ty: Type) -> Type {
+        ty.with_lanes(ty.lanes() * self.trips)
+    }
+
+    /// Each lane of a vector, `times` times in a row.
+    pub(super) fn repeat_lanes(&mut self, vector: Value, times: usize) -> Value {
+        let lanes = self.step.body.ty(vector).lanes();
+        self.step.at().permute(vector, (0..lanes * times).map(|lane| lane / times))
+    }
+
+    fn inst(&mut self, inst: Inst) {
+        self.step.loc = self.func.loc(inst);
+        let Some(result) = self.func.results(inst).next() else { return self.store(inst) };
+        match self.subject.variance.get(&result) {
+            None => {
+                let value = self.scalar_copy(inst, 0);
+                self.scalars.insert(result, value);
+            }
+            Some(Variance::Indexed) => {}
+            Some(Variance::Data) => {
+                let vector = if self.func[inst].opcode == Opcode::Load {
+                    self.load(inst)
+                } else {
+                    self.vector_copy(inst)
+                };
+                self.vectors.insert(result, vector);
+            }
+        }
+    }
+
+    /// Appends an instruction for one trip.
+    fn scalar_copy(&mut self, inst: Inst, trip: usize) -> Value {
+        // The trip may be one that does not run the instruction, and for which its promises do not hold.
+        let mut data = self.func[inst].clone();
+        data.flags -=
+            if self.subject.is_masked(self.func.inst_block(inst)) { Flags::INBOUNDS } else { Flags::NONE };
+        data.args.iter_mut().for_each(|arg| *arg = self.trip(*arg, trip));
+        let ty = self.func.ty(self.func.result(inst));
+        self.step.at().value(data, ty)
+    }
+
+    /// What a value is in one of the trips.
+    pub(super) fn trip(&mut self, value: Value, trip: usize) -> Value {
+        if let Some(&known) = self.derived.get(&(value, Some(trip))) {
+            return known;
+        }
+        let def = self.func.def_inst(value);
+        let is_offset = |inst| {
+            matches!(self.func[inst].opcode, Opcode::PtrAdd | Opcode::Shl | Opcode::SExt | Opcode::ZExt)
+                && !self.func.ty(value).is_vector()
+        };
+        let result = match (self.subject.variance.get(&value), def) {
+            (None, _) => return self.scalars.get(&value).copied().unwrap_or_else(|| self.step.import(value)),
+            (Some(Variance::Indexed), Some(inst)) => self.scalar_copy(inst, trip),
+            (Some(Variance::Indexed), None) => {
+                let affine = self
+                    .evolution
+                    .affine(self.func, value, View::Wrapping)
+                    .expect("an indexed parameter is affine");
+                let trip = self.step.body.int(Type::I64, trip as i64);
+                self.step.advance(self.scalars[&value], &affine.step, trip)
+            }
+            // An address absorbs these, so the lane is extracted before them.
+            (Some(Variance::Data), Some(inst)) if is_offset(inst) => self.scalar_copy(inst, trip),
+            (Some(Variance::Data), _) => {
+                let (vector, lanes) = (self.vectors[&value], self.func.ty(value).lanes());
+                self.step.at().permute(vector, trip * lanes..(trip + 1) * lanes)
+            }
+        };
+        self.derived.insert((value, Some(trip)), result);
+        result
+    }
+
+    /// What a value is in all trips.
+    pub(super) fn vector(&mut self, value: Value) -> Value {
+        if let Some(&known) = self.vectors.get(&value).or(self.derived.get(&(value, None))) {
+            return known;
+        }
+        let (ty, trips) = (self.func.ty(value), self.trips);
+        let result = if !self.subject.variance.contains_key(&value) {
+            let one = self.trip(value, 0);
+            let mut at = self.step.at();
+            if ty.is_vector() {
+                at.permute(one, (0..ty.lanes() * trips).map(|lane| lane % ty.lanes()))
+            } else {
+                at.splat(one, trips)
+            }
+        } else if let Some(affine) =
+            self.evolution.affine(self.func, value, View::Wrapping).filter(|_| self.is_always_computed(value))
+        {
+            let (first, step) =
+                (self.trip(value, 0), affine.step.with_values(|value| self.step.import(value)));
+            let mut at = self.step.at();
+            let step = step.emit_as(&mut at, ty.as_int());
+            let [first, step] = [first, step].map(|scalar| at.splat(scalar, trips));
+            let counts = at.func.vector_constant(ty.as_int().with_lanes(trips), 0..trips as u128);
+            let offsets = at.mul(step, counts);
+            if ty.is_ptr() { at.ptradd(first, offsets) } else { at.add(first, offsets) }
+        } else {
+            self.vector_copy(self.func.def_inst(value).expect("an indexed parameter is affine"))
+        };
+        self.derived.insert((value, None), result);
+        result
+    }
+
+    /// Whether the first trip computes a value. If not, the promises that make it affine may not hold there.
+    fn is_always_computed(&self, value: Value) -> bool {
+        self.func.def_block(value).is_none_or(|block| !self.subject.is_masked(block))
+    }
+
+    /// Appends an instruction for all trips.
+    fn vector_copy(&mut self, inst: Inst) -> Value {
+        use Opcode::*;
+        if let Some(&(dot, partial, factors)) = self.dots.get(&inst) {
+            return self.dot_product(dot, partial, factors);
+        }
+        let (mut data, ty) = (self.func[inst].clone(), self.func.ty(self.func.result(inst)));
+        let (lanes, trips) = (self.func.ty(data.args[0]).lanes(), self.trips);
+        data.args.iter_mut().for_each(|arg| *arg = self.vector(*arg));
+        let (a, each_trip) = (data.args[0], 0..trips);
+        match (data.opcode, &data.imm) {
+            (Splat, _) => return self.repeat_lanes(a, ty.lanes()),
+            (Extract, &Imm::Lane(lane)) => {
+                return self.step.at().permute(a, each_trip.map(|trip| trip * lanes + usize::from(lane)));
+            }
+            (Insert, &Imm::Lane(lane)) => {
+                let spread = self.repeat_lanes(data.args[1], lanes);
+                let picks = (0..lanes * trips).map(|index| {
+                    if index % lanes == usize::from(lane) { index + lanes * trips } else { index }
+                });
+                return self.step.at().shuffle(a, spread, picks);
+            }
+            (Shuffle, Imm::Shuffle(indices)) => {
+                let pick = |trip: usize, index: usize| (index / lanes * trips + trip) * lanes + index % lanes;
+                let picks =
+                    each_trip.flat_map(|trip| indices.iter().map(move |&index| pick(trip, index.into())));
+                return self.step.at().shuffle(a, data.args[1], picks);
+            }
+            (Select, _) => data.args[0] = self.repeat_lanes(a, ty.lanes() / lanes),
+            (SDiv | UDiv | SRem | URem, _) if !self.func.is_speculatable(inst) => {
+                if let Some(mask) = self.mask {
+                    let mask = self.repeat_lanes(mask, lanes);
+                    data.args[1] = self.step.at().select(mask, data.args[1], 1);
+                }
+            }
+            _ => {}
+        }
+        if self.subject.counted.reductions().any(|reduction| reduction.chain.contains(&inst)) {
+            data.flags -= Flags::NO_WRAP | Flags::NO_INF;
+        }
+        let wide = self.widened(ty);
+        self.step.at().value(data, wide)
+    }
+
+    fn dot_product(&mut self, dot: Dot, partial: Value, factors: [Option<Value>; 2]) -> Value {
+        let [a, b] = factors.map(|factor| match factor.map(|factor| self.vector(factor)) {
+            Some(wide) => self.step.at().convert(Opcode::Trunc, wide, dot.factor),
+            None => self.step.body.int(dot.factor.with_lanes(self.trips), 1),
+        });
+        let sums = self.vector(partial);
+        let ty = self.step.body.ty(sums);
+        self.step.at().value(InstData::new(dot.opcode, &[sums, a, b]), ty)
+    }
+}

@@ -1,0 +1,164 @@
+//! Computes in narrow lanes what a language widened to `int` only by its rules.
+//!
+//! An operation on extended values runs at the least width that holds its result's range, or the low
+//! bits that its users look at. It becomes `extend(op(trunc a, trunc b))`, and the simplifier cancels
+//! the truncations against the extensions.
+
+use hemi_ir::Opcode::{self, *};
+use hemi_ir::analysis::Cfg;
+use hemi_ir::{Cursor, EntitySet, Flags, Function, Imm, Inst, SecondaryMap, Type, Value};
+use hemi_microarch::{Model, Shape};
+
+use crate::analysis::ranges::Ranges;
+
+/// Says whether it changed anything.
+pub(super) fn run(func: &mut Function, cfg: &Cfg, model: &Model) -> bool {
+    if !func
+        .all_insts()
+        .any(|inst| matches!(func[inst].opcode, SExt | ZExt) && func.ty(func.result(inst)).is_vector())
+    {
+        return false;
+    }
+    let mut narrower = Narrower {
+        ranges: Ranges::new(func, cfg),
+        demanded: demanded_bits(func, cfg),
+        model,
+        extended: SecondaryMap::new(),
+        inexact: EntitySet::new(),
+    };
+    let mut changed = false;
+    for &block in cfg.rpo() {
+        for inst in func.take_insts(block) {
+            let loc = func.loc(inst);
+            changed |= narrower.visit(&mut Cursor::new(func, block, loc), inst).is_some();
+            func.append(block, inst);
+        }
+    }
+    changed
+}
+
+/// For each value, how many of its low bits its users look at.
+fn demanded_bits(func: &Function, cfg: &Cfg) -> SecondaryMap<Value, u32> {
+    let mut demanded = SecondaryMap::<Value, u32>::new();
+    for &block in cfg.rpo() {
+        func.edges(block).iter().flat_map(|edge| &edge.args).for_each(|&arg| demanded[arg] = u32::MAX);
+    }
+    for &inst in cfg.rpo().iter().rev().flat_map(|&block| func.insts(block).iter().rev()) {
+        let data = &func[inst];
+        let result = func
+            .results(inst)
+            .next()
+            .map_or(u32::MAX, |result| demanded[result].min(func.ty(result).lane_bits()));
+        let constant = data.args.get(1).and_then(|&arg| func.as_bits(arg));
+        for (index, &arg) in data.args.iter().enumerate() {
+            let bits = match (data.opcode, constant) {
+                (And, Some(mask)) => result.min(128 - mask.leading_zeros()),
+                (Add | Sub | Mul | And | Or | Xor | Trunc, _) | (Shl, Some(_)) => result,
+                (LShr | AShr, Some(count)) => result.saturating_add(count as u32 % func.ty(arg).lane_bits()),
+                (Select, _) if index > 0 && func.ty(arg).is_int() => result,
+                _ => u32::MAX,
+            };
+            demanded[arg] = demanded[arg].max(bits);
+        }
+    }
+    demanded
+}
+
+struct Narrower<'a> {
+    ranges: Ranges,
+    demanded: SecondaryMap<Value, u32>,
+    model: &'a Model,
+    /// The width from which each extension extends.
+    extended: SecondaryMap<Value, Option<u32>>,
+    /// The values whose bits beyond the demanded ones may have changed.
+    inexact: EntitySet<Value>,
+}
+
+impl Narrower<'_> {
+    /// Appends a narrow form of an instruction if that pays, and makes the instruction extend it.
+    fn visit(&mut self, at: &mut Cursor, inst: Inst) -> Option<()> {
+        let result = at.func.results(inst).next().filter(|&result| at.ty(result).is_vector())?;
+        if at.func[inst].args.iter().any(|&arg| self.inexact.contains(arg)) {
+            at.func[inst].flags = Flags::NONE;
+            self.inexact.insert(result);
+        }
+        let mut data = at.func[inst].clone();
+        if matches!(data.opcode, SExt | ZExt) {
+            self.extended[result] = Some(at.ty(data.args[0]).lane_bits());
+        }
+        let first = usize::from(data.opcode == Select);
+        let wide = data.args.get(first).map(|&arg| at.ty(arg)).filter(|ty| ty.is_int())?;
+        let is_free =
+            |arg| at.func.as_constant(arg).is_some() || at.func.operands_of::<1>(Splat, arg).is_some();
+        let sources = data.args[first..].iter().filter(|&&arg| !is_free(arg)).map(|&arg| self.extended[arg]);
+        let source_width = sources.collect::<Option<Vec<u32>>>()?.into_iter().min()?;
+        let (bits, is_unsigned) = self.needed_bits(at.func, inst)?;
+        if is_unsigned {
+            (data.opcode, data.imm) = unsigned_form(data.opcode, data.imm);
+        }
+
+        let is_cheap = |ty: &Type| {
+            let full = ty.with_lanes((self.model.vector_bits() / ty.lane_bits()).max(2) as usize);
+            let shape =
+                Shape { opcode: data.opcode, operand: full, result: full, ..Shape::of(at.func, inst) };
+            self.model.micro_ops(shape).is_some_and(|classes| classes.len() <= 2) || data.opcode == ICmp
+        };
+        let widths = [8, 16, 32]
+            .into_iter()
+            .filter(|&width| width >= bits.max(source_width) && width < wide.lane_bits());
+        let narrow = widths.filter_map(Type::int).find(is_cheap)?;
+        data.args[first..].iter_mut().for_each(|arg| *arg = at.convert(Trunc, *arg, narrow));
+        data.flags = Flags::NONE;
+        if data.opcode == ICmp {
+            at.func[inst] = data;
+            return Some(());
+        }
+        let fits = |signed| self.ranges.fits(at.func, result, narrow.lane_bits(), signed);
+        let extension = if fits(true) && !fits(false) { SExt } else { ZExt };
+        if !fits(false) && !fits(true)
+            || matches!(data.opcode, LShr | AShr) && self.demanded[result] < wide.lane_bits()
+        {
+            self.inexact.insert(result);
+        }
+        let value = at.value(data, wide.with_lane(narrow));
+        at.func[inst] = hemi_ir::InstData::new(extension, &[value]);
+        self.extended[result] = Some(narrow.lane_bits());
+        Some(())
+    }
+
+    /// The least width at which an instruction gives what its users need, and whether it must then
+    /// read its operands as unsigned.
+    fn needed_bits(&self, func: &Function, inst: Inst) -> Option<(u32, bool)> {
+        let (data, result) = (&func[inst], func.result(inst));
+        let bits = |value, signed| self.ranges.get(func, value).map(|range| range.bits(signed));
+        let count = || func.as_bits(data.args[1]).map(|count| count.min(64) as u32);
+        let low_bits = || Some(self.demanded[result].min(bits(result, true)?).min(bits(result, false)?));
+        Some(match data.opcode {
+            Add | Sub | Mul | And | Or | Xor | Select => (low_bits()?, false),
+            Shl => (low_bits()?.max(count()? + 1), false),
+            LShr | AShr => {
+                let needed = self.demanded[result]
+                    .saturating_add(count()?)
+                    .min(bits(data.args[0], data.opcode == AShr)?);
+                (needed.max(count()? + 1), false)
+            }
+            Abs => (bits(data.args[0], true)?, false),
+            SMin | SMax | UMin | UMax | ICmp if data.opcode != ICmp || func.ty(result).is_bool() => {
+                let [signed, unsigned] = [true, false]
+                    .map(|signed| Some(bits(data.args[0], signed)?.max(bits(data.args[1], signed)?)));
+                let is_unsigned = unsigned?.next_power_of_two().max(8) < signed?.next_power_of_two();
+                (if is_unsigned { unsigned? } else { signed? }, is_unsigned)
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn unsigned_form(opcode: Opcode, imm: Imm) -> (Opcode, Imm) {
+    match (opcode, imm) {
+        (SMin, imm) => (UMin, imm),
+        (SMax, imm) => (UMax, imm),
+        (ICmp, Imm::IntCond(cond)) => (ICmp, Imm::IntCond(cond.unsigned())),
+        other => other,
+    }
+}
