@@ -1,0 +1,95 @@
+//! `hemi compile`.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use hemi::{Compiler, Error, Module};
+
+use crate::Result;
+use crate::settings::{Input, Settings};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A .hemi or .ll file, or - for standard input
+    input: PathBuf,
+    /// The file to write, or - for standard output
+    #[arg(short, long)]
+    output: PathBuf,
+    #[command(flatten)]
+    product: Product,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// What to make of a module.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Product {
+    /// What to write [default: obj]
+    #[arg(long, value_name = "KIND")]
+    pub emit: Option<Emit>,
+    /// Keep source locations in IR output
+    #[arg(short = 'g')]
+    pub locations: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Emit {
+    /// A position-independent ELF object
+    Obj,
+    /// An assembly listing
+    Asm,
+    /// The optimized IR, as text
+    Ir,
+}
+
+impl Product {
+    pub fn make(self, compiler: &mut Compiler, module: Module) -> hemi::Result<Vec<u8>> {
+        Ok(match self.emit.unwrap_or(Emit::Obj) {
+            Emit::Obj => compiler.object(module)?,
+            Emit::Asm => compiler.assembly(module)?.into_bytes(),
+            Emit::Ir if self.locations => compiler.optimize(module)?.to_string_with_locations().into_bytes(),
+            Emit::Ir => compiler.optimize(module)?.to_string().into_bytes(),
+        })
+    }
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { input, output, product, settings } = arguments;
+    if input.is_file() && input.canonicalize().ok() == output.canonicalize().ok() {
+        return Err(crate::Failure::Usage(format!("the output would replace the input, {}", input.display())));
+    }
+    if product.locations && matches!(product.emit, None | Some(Emit::Obj | Emit::Asm)) {
+        eprintln!("warning: -g only affects IR output: objects have unwind tables, and no other debug data");
+    }
+    compile(Input::read(input)?, settings, *product, output)
+}
+
+pub fn compile(input: Input, settings: &Settings, product: Product, output: &Path) -> Result<ExitCode> {
+    let mut compiler = settings.compiler(&input.module)?;
+    let bytes = product.make(&mut compiler, input.module);
+    eprint!("{}", settings.show(compiler.take_report(), input.time));
+    if output == Path::new("-") {
+        return crate::print(&bytes?);
+    }
+    let failure = |error: io::Error| Error::at(&output.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()));
+    replace_file(output, &bytes?).map_err(failure)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a file whole, or leaves it as it was. A link is followed, and a device is written in place.
+fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = std::fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        return std::fs::write(path, bytes);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Unlike a plain temporary file, this one gets the usual permissions.
+    let mut draft = tempfile::Builder::new().prefix(".hemi").make_in(folder, |draft| std::fs::File::create_new(draft))?;
+    if let Some(existing) = existing {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    draft.write_all(bytes)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,113 @@
+//! `hemi test`: finds the files, and runs each in a process of its own, because wrong code may crash.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use hemi::Error;
+
+use crate::Result;
+use crate::file_test::{self, Progress};
+use crate::settings::Settings;
+
+/// Names the one file that a child process tests.
+const CHILD_FILE: &str = "HEMI_TEST_FILE";
+/// How the lines start that a child prints for its parent, apart from what the tested code prints.
+const STEP: &str = "\x1estep ";
+const SKIP: &str = "\x1eskip ";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// .hemi and .ll files, or folders of them
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Fail a file that takes longer
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    timeout: u64,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub fn main(arguments: &Arguments) -> Result<ExitCode> {
+    if let Some(file) = std::env::var_os(CHILD_FILE) {
+        return child(Path::new(&file), arguments);
+    }
+    arguments.settings.options()?;
+    let files = find_files(&arguments.files)?;
+    let jobs = arguments.settings.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    let (queue, failures, skipped) = (Mutex::new(files.iter()), Mutex::new(0), Mutex::new(BTreeSet::new()));
+    let poisoned = "a worker holds a lock only for a moment";
+    std::thread::scope(|scope| {
+        for _ in 0..jobs.min(files.len()) {
+            scope.spawn(|| {
+                for file in std::iter::from_fn(|| queue.lock().expect(poisoned).next()) {
+                    match run_child(file) {
+                        Ok(skips) => skipped.lock().expect(poisoned).extend(skips),
+                        Err(story) => {
+                            eprintln!("FAILED {}\n{}\n", file.display(), story.trim_end());
+                            *failures.lock().expect(poisoned) += 1;
+                        }
+                    }
+                }
+            });
+        }
+    });
+    let failures = failures.into_inner().expect(poisoned);
+    let skips = skipped.into_inner().expect(poisoned).into_iter().map(|reason| format!("interpreted only: {reason}\n"));
+    crate::print(format!("{}{} passed, {failures} failed\n", skips.collect::<String>(), files.len() - failures).as_bytes())?;
+    Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let unreadable = |message: String| Error::at(&path.display().to_string(), 0, 0, message);
+        let before = files.len();
+        for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
+            let entry = entry.map_err(|error| unreadable(error.io_error().map_or(error.to_string(), ToString::to_string)))?;
+            let is_test = entry.path().extension().is_some_and(|extension| extension == "hemi" || extension == "ll");
+            if !entry.path().is_dir() && (is_test || entry.depth() == 0) {
+                files.push(entry.into_path());
+            }
+        }
+        if files.len() == before {
+            return Err(unreadable("the folder has no .hemi or .ll file".to_owned()));
+        }
+    }
+    Ok(files)
+}
+
+/// Tests a file. Returns what was skipped, or the story of the failure.
+fn run_child(file: &Path) -> std::result::Result<Vec<String>, String> {
+    let run = |program| Command::new(program).args(std::env::args_os().skip(1)).env(CHILD_FILE, file).output();
+    let output = std::env::current_exe().and_then(run).map_err(|error| format!("cannot start hemi: {error}"))?;
+    let (printed, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let marked = |mark| printed.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
+    let last_step = marked(STEP).next_back();
+    match output.status.code() {
+        Some(0) if last_step == Some("done") => Ok(marked(SKIP).map(str::to_owned).collect()),
+        Some(1) if !errors.is_empty() => Err(errors.into_owned()),
+        _ => Err(format!("{errors}the test ended with {} at {}", output.status, last_step.unwrap_or("its start"))),
+    }
+}
+
+fn child(file: &Path, arguments: &Arguments) -> Result<ExitCode> {
+    let timeout = arguments.timeout;
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(timeout));
+        eprintln!("the test took more than {timeout} seconds");
+        std::process::exit(124);
+    });
+    let mut tell = |progress: Progress<'_>| {
+        _ = match progress {
+            Progress::Step(step) => writeln!(std::io::stdout(), "{STEP}{step}"),
+            Progress::Skipped(reason) => writeln!(std::io::stdout(), "{SKIP}{reason}"),
+        };
+    };
+    file_test::run(file, &arguments.settings, &mut tell)?;
+    tell(Progress::Step("done"));
+    Ok(ExitCode::SUCCESS)
+}

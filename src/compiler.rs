@@ -1,0 +1,156 @@
+//! The pipeline: verify, optimize, then lower and select each function, and join the results.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use hemi_backends::CompiledFunction;
+
+use crate::options::{ALIGN_LOOPS, SCHEDULE};
+use crate::{Module, Options, RemarkKind, Report, Result, Target};
+
+/// Compiles modules for one target.
+///
+/// Compiling consumes the module, to save a copy. Clone it to compile it twice.
+#[derive(Clone, Debug)]
+pub struct Compiler {
+    target: Target,
+    options: Options,
+    report: Report,
+}
+
+/// One function's code, and what its passes had to say.
+type Generated = (std::result::Result<CompiledFunction, hemi_backends::Error>, hemi_opt::Report);
+
+impl Compiler {
+    /// A compiler for a target.
+    pub fn new(target: Target, options: Options) -> Compiler {
+        Compiler { target, options, report: Report::default() }
+    }
+
+    /// The target.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Takes what the options asked to be told, of all that was compiled since the last call.
+    pub fn take_report(&mut self) -> Report {
+        std::mem::take(&mut self.report)
+    }
+
+    /// Runs the passes that work on IR. The result is still IR for any target.
+    ///
+    /// # Errors
+    ///
+    /// If the module is malformed, or was made for another architecture. So do all the ways to compile.
+    pub fn optimize(&mut self, mut module: Module) -> Result<Module> {
+        module.verify()?;
+        self.target.check_suits(&module)?;
+        let mut notes = hemi_opt::Report::default();
+        hemi_opt::optimize(&mut module.inner, &self.target.model().0, &self.options.passes, &mut notes);
+        self.report.absorb(notes, &module.inner);
+        Ok(module)
+    }
+
+    /// Compiles to a position-independent ELF object, which needs nothing but libc and libm.
+    ///
+    /// # Errors
+    ///
+    /// If hemi generates no code for the target.
+    pub fn object(&mut self, module: Module) -> Result<Vec<u8>> {
+        self.compile(module, true, hemi_backends::write_object)
+    }
+
+    /// Compiles to an assembly listing of what [`Compiler::object`] gives.
+    ///
+    /// # Errors
+    ///
+    /// If hemi generates no code for the target.
+    pub fn assembly(&mut self, module: Module) -> Result<String> {
+        self.compile(module, true, hemi_backends::write_listing)
+    }
+
+    /// Compiles, and loads the code into this process. Imports are looked up in the process's libraries.
+    ///
+    /// # Errors
+    ///
+    /// If this machine cannot run code for the target, or an import is missing.
+    #[cfg(feature = "jit")]
+    pub fn jit(&mut self, module: Module) -> Result<crate::Jit> {
+        self.jit_with(module, |_| None)
+    }
+
+    /// Like [`Compiler::jit`], but `imports` is asked first for the address of each import.
+    ///
+    /// # Errors
+    ///
+    /// If this machine cannot run code for the target, or an import is missing.
+    #[cfg(feature = "jit")]
+    pub fn jit_with(&mut self, module: Module, imports: impl Fn(&str) -> Option<*const u8>) -> Result<crate::Jit> {
+        self.target.check_runs_here()?;
+        let target = self.target.clone();
+        self.compile(module, false, |module, functions, model| {
+            Ok(crate::Jit::new(hemi_jit::Image::load(module, functions, model, &imports)?, module, target))
+        })
+    }
+
+    fn compile<T>(
+        &mut self,
+        module: Module,
+        interposable: bool,
+        join: impl FnOnce(&hemi_ir::Module, &[CompiledFunction], &hemi_microarch::Model) -> Result<T>,
+    ) -> Result<T> {
+        let mut module = self.optimize(module)?.inner;
+        let mut functions = Vec::with_capacity(module.functions.len());
+        for (compiled, notes) in self.generate_all(&mut module, interposable) {
+            self.report.absorb(notes, &module);
+            functions.push(compiled.map_err(|error| module.files.diagnostic(error.loc, error.message))?);
+        }
+        let start = Instant::now();
+        let output = join(&module, &functions, &self.target.model().0);
+        if self.options.passes.time_passes {
+            self.report.add_time("output", start.elapsed());
+        }
+        output
+    }
+
+    /// Generates every function, in the module's order whatever the number of threads.
+    fn generate_all(&self, module: &mut hemi_ir::Module, interposable: bool) -> Vec<Generated> {
+        let mut backend = hemi_backends::Options::default();
+        backend.schedule = self.options.runs(SCHEDULE, self.target.model());
+        backend.align_loops = self.options.runs(ALIGN_LOOPS, self.target.model());
+        (backend.interposable, backend.remarks) = (interposable, self.options.passes.remarks);
+
+        let threads = self.options.threads.map_or(1, usize::from).min(module.functions.len());
+        let queue = Mutex::new(module.functions.iter_mut().enumerate());
+        let work = || {
+            let jobs = std::iter::from_fn(|| queue.lock().expect("taking a job cannot panic").next());
+            jobs.map(|(index, func)| (index, self.generate(func, &module.symbols, &backend))).collect::<Vec<_>>()
+        };
+        let mut done = std::thread::scope(|scope| {
+            // A thread that cannot start only leaves more work to the others.
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+            let mut done = work();
+            for helper in helpers {
+                done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            done
+        });
+        done.sort_by_key(|&(index, _)| index);
+        done.into_iter().map(|(_, generated)| generated).collect()
+    }
+
+    fn generate(&self, func: &mut hemi_ir::Function, symbols: &hemi_ir::Symbols, backend: &hemi_backends::Options) -> Generated {
+        let (model, mut notes) = (&self.target.model().0, hemi_opt::Report::default());
+        hemi_opt::lower(func, symbols, model, &self.options.passes, &mut notes);
+        let start = self.options.passes.time_passes.then(Instant::now);
+        let mut compiled = hemi_backends::compile_function(func, symbols, model, backend);
+        start.into_iter().for_each(|start| notes.add_time("generate", start.elapsed()));
+        for remark in compiled.iter_mut().flat_map(|compiled| compiled.remarks.drain(..)) {
+            let kind = if remark.applied { RemarkKind::Applied } else { RemarkKind::Declined };
+            let (pass, loc, message) = (remark.pass, remark.loc, remark.message);
+            notes.remarks.push(hemi_opt::Remark { pass, function: func.symbol, loc, kind, message });
+        }
+        (compiled, notes)
+    }
+}
