@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Instant;
 
-use hemi_backends::CompiledFunction;
+use crate::pending::{self as hemi_backends, self as hemi_jit, CompiledFunction};
 
 use crate::options::{ALIGN_LOOPS, SCHEDULE};
 use crate::{Module, Options, RemarkKind, Report, Result, Target};
@@ -85,7 +85,11 @@ impl Compiler {
     ///
     /// If this machine cannot run code for the target, or an import is missing.
     #[cfg(feature = "jit")]
-    pub fn jit_with(&mut self, module: Module, imports: impl Fn(&str) -> Option<*const u8>) -> Result<crate::Jit> {
+    pub fn jit_with(
+        &mut self,
+        module: Module,
+        imports: impl Fn(&str) -> Option<*const u8>,
+    ) -> Result<crate::Jit> {
         self.target.check_runs_here()?;
         let target = self.target.clone();
         self.compile(module, false, |module, functions, model| {
@@ -115,16 +119,21 @@ impl Compiler {
 
     /// Generates every function, in the module's order whatever the number of threads.
     fn generate_all(&self, module: &mut hemi_ir::Module, interposable: bool) -> Vec<Generated> {
-        let mut backend = hemi_backends::Options::default();
-        backend.schedule = self.options.runs(SCHEDULE, self.target.model());
-        backend.align_loops = self.options.runs(ALIGN_LOOPS, self.target.model());
-        (backend.interposable, backend.remarks) = (interposable, self.options.passes.remarks);
+        let runs = |pass| self.options.runs(pass, self.target.model());
+        let remarks = self.options.passes.remarks;
+        let backend = hemi_backends::Options {
+            schedule: runs(SCHEDULE),
+            align_loops: runs(ALIGN_LOOPS),
+            interposable,
+            remarks,
+        };
 
         let threads = self.options.threads.map_or(1, usize::from).min(module.functions.len());
         let queue = Mutex::new(module.functions.iter_mut().enumerate());
         let work = || {
             let jobs = std::iter::from_fn(|| queue.lock().expect("taking a job cannot panic").next());
-            jobs.map(|(index, func)| (index, self.generate(func, &module.symbols, &backend))).collect::<Vec<_>>()
+            jobs.map(|(index, func)| (index, self.generate(func, &module.symbols, &backend)))
+                .collect::<Vec<_>>()
         };
         let mut done = std::thread::scope(|scope| {
             // A thread that cannot start only leaves more work to the others.
@@ -140,7 +149,12 @@ impl Compiler {
         done.into_iter().map(|(_, generated)| generated).collect()
     }
 
-    fn generate(&self, func: &mut hemi_ir::Function, symbols: &hemi_ir::Symbols, backend: &hemi_backends::Options) -> Generated {
+    fn generate(
+        &self,
+        func: &mut hemi_ir::Function,
+        symbols: &hemi_ir::Symbols,
+        backend: &hemi_backends::Options,
+    ) -> Generated {
         let (model, mut notes) = (&self.target.model().0, hemi_opt::Report::default());
         hemi_opt::lower(func, symbols, model, &self.options.passes, &mut notes);
         let start = self.options.passes.time_passes.then(Instant::now);

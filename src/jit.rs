@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use hemi_jit::{GuardedBuffer, Image};
+use crate::pending::{GuardedBuffer, Image};
 
 use crate::interpreter::main_parameter_count;
 use crate::{
@@ -33,7 +33,8 @@ pub struct Jit {
 impl Jit {
     pub(crate) fn new(image: Image, module: &hemi_ir::Module, target: Target) -> Jit {
         let symbols = module.functions.iter().map(|func| &module.symbols[func.symbol]);
-        let signatures = symbols.filter_map(|data| Some((data.name().to_owned(), data.function()?.signature.clone())));
+        let signatures =
+            symbols.filter_map(|data| Some((data.name().to_owned(), data.function()?.signature.clone())));
         Jit { image, target, signatures: signatures.collect(), trampolines: Mutex::default() }
     }
 
@@ -43,7 +44,9 @@ impl Jit {
     ///
     /// If the module does not define it. The optimizer may remove a local symbol.
     pub fn address(&self, name: &str) -> Result<*const u8> {
-        self.image.address(name).ok_or_else(|| Error::new(format!("the module does not define @{}", name.escape_debug())))
+        self.image
+            .address(name)
+            .ok_or_else(|| Error::new(format!("the module does not define @{}", name.escape_debug())))
     }
 
     /// Makes a call, as [`Interpreter::run`](crate::Interpreter::run) does. Each array is copied to
@@ -68,12 +71,16 @@ impl Jit {
         let mut results = vec![0u8; signature.result_types().map(|ty| ty.bytes() as usize).sum()];
 
         let trampoline = self.trampoline(signature)?;
-        let words = [self.address(call.function())?, packed.as_ptr(), results.as_mut_ptr()].map(|pointer| pointer as u64);
+        let words = [self.address(call.function())?, packed.as_ptr(), results.as_mut_ptr()]
+            .map(|pointer| pointer as u64);
         // SAFETY: the trampoline takes these three addresses, and the caller vouches for the function.
         unsafe { trampoline.image.call("call", &words) };
 
         if !buffers.iter().all(GuardedBuffer::is_front_intact) {
-            return Err(Error::new(format!("@{} wrote in front of an array", call.function().escape_debug())));
+            return Err(Error::new(format!(
+                "@{} wrote in front of an array",
+                call.function().escape_debug()
+            )));
         }
         let mut rest = &results[..];
         let results = signature.result_types().map(|ty| {
@@ -81,7 +88,8 @@ impl Jit {
             rest = after;
             Datum::from_bytes(ty, bytes)
         });
-        let arrays = call.arrays().zip(&buffers).map(|(array, buffer)| Datum::from_bytes(array.ty(), buffer.bytes()));
+        let arrays =
+            call.arrays().zip(&buffers).map(|(array, buffer)| Datum::from_bytes(array.ty(), buffer.bytes()));
         Ok(Outcome::new(results.collect(), arrays.collect(), &addresses))
     }
 
@@ -97,8 +105,10 @@ impl Jit {
     #[expect(unsafe_code, reason = "it runs generated code")]
     pub unsafe fn run_main(&self, function: &str, arguments: &[&[u8]]) -> Result<i32> {
         main_parameter_count(function, self.signatures.get(function))?;
-        let mut strings: Vec<Vec<u8>> = arguments.iter().map(|argument| [argument, &b"\0"[..]].concat()).collect();
-        let mut table: Vec<u64> = strings.iter_mut().map(|string| string.as_mut_ptr() as u64).chain([0]).collect();
+        let mut strings: Vec<Vec<u8>> =
+            arguments.iter().map(|argument| [argument, &b"\0"[..]].concat()).collect();
+        let mut table: Vec<u64> =
+            strings.iter_mut().map(|string| string.as_mut_ptr() as u64).chain([0]).collect();
         let argv = table.as_mut_ptr() as u64;
         let no_environment = argv + 8 * arguments.len() as u64;
         // SAFETY: the C ABI lets a function ignore arguments, and the caller vouches for the function.
@@ -113,7 +123,8 @@ impl Jit {
             return Ok(trampoline.clone());
         }
         let mut module = Module::new();
-        let symbol = module.declare_function("call", Linkage::Global, Signature::new(&[Type::PTR; 3], &[]))?;
+        let symbol =
+            module.declare_function("call", Linkage::Global, Signature::new(&[Type::PTR; 3], &[]))?;
         let mut b = module.build(symbol);
         let [function, mut from, mut to] = b.params();
         let unaligned = Access::aligned(Align::ONE);
@@ -123,14 +134,17 @@ impl Jit {
             arguments.push(if ty.is_bool() { b.icmp(IntCond::Ne, value, 0) } else { value });
             from = b.ptradd(from, ty.bytes());
         }
-        for (value, ty) in b.call_indirect(function, signature, &arguments).into_iter().zip(signature.result_types()) {
+        for (value, ty) in
+            b.call_indirect(function, signature, &arguments).into_iter().zip(signature.result_types())
+        {
             let value = if ty.is_bool() { b.zext(value, Type::I8) } else { value };
             b.store_with(to, value, unaligned);
             to = b.ptradd(to, ty.bytes());
         }
         b.ret(&[]);
         b.finish()?;
-        let trampoline = Compiler::new(self.target.clone(), Options::default().level(Level::O0)).jit(module)?;
+        let trampoline =
+            Compiler::new(self.target.clone(), Options::default().level(Level::O0)).jit(module)?;
         Ok(known.entry(signature.clone()).or_insert(Arc::new(trampoline)).clone())
     }
 }

@@ -52,6 +52,7 @@ mod jit;
 pub mod microarch;
 mod module;
 mod options;
+mod pending;
 mod report;
 mod target;
 
@@ -62,7 +63,8 @@ pub use hemi_ir::interp::{Fault, FaultKind, FloatEvent, FloatEventKind};
 pub use hemi_ir::ssa::Variable;
 pub use hemi_ir::{
     Access, AliasClass, Align, AtomicOp, Block, Diagnostic as Error, Extension, Flags, FloatClass, FloatCond,
-    FloatKind, Inlining, IntCond, Linkage, MemoryOrder, Param, Passing, Scalar, Signature, Symbol, Type, Value,
+    FloatKind, Inlining, IntCond, Linkage, MemoryOrder, Param, Passing, Scalar, Signature, Symbol, Type,
+    Value,
 };
 pub use hemi_opt::{FpContract, Level, RemarkKind};
 pub use interpreter::Interpreter;

@@ -45,11 +45,15 @@ impl Model {
         match Model::named(cpu) {
             Some(model) => Ok(model),
             None if cpu == "native" => Ok(Model::host()),
-            None if cpu.ends_with(".toml") || cpu.contains('/') || Path::new(cpu).is_file() => Model::read(cpu),
+            None if cpu.ends_with(".toml") || cpu.contains('/') || Path::new(cpu).is_file() => {
+                Model::read(cpu)
+            }
             None => {
                 let names = hemi_microarch::Model::names().collect::<Vec<_>>().join(", ");
                 let cpu = cpu.escape_debug();
-                Err(Error::new(format!("unknown CPU `{cpu}`: give native, generic, a model file, or one of {names}")))
+                Err(Error::new(format!(
+                    "unknown CPU `{cpu}`: give native, generic, a model file, or one of {names}"
+                )))
             }
         }
     }
@@ -119,7 +123,8 @@ impl Model {
 /// that its float flags grant. A [`Compiler`](crate::Compiler) does this to every function, after inlining.
 pub fn optimize(function: Function<'_>, model: &Model) -> Vec<Remark> {
     let Function { module, index } = function;
-    let (options, mut notes) = (hemi_opt::Options { remarks: true, ..Default::default() }, Default::default());
+    let (options, mut notes) =
+        (hemi_opt::Options { remarks: true, ..Default::default() }, Default::default());
     hemi_opt::tune(&mut module.functions[index], &module.symbols, &model.0, &options, &mut notes);
     let mut report = Report::default();
     report.absorb(notes, module);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use hemi_ir::{EntitySet, Initializer, Opcode, Relocation, SymbolKind, ValueDef, text, verify};
+use hemi_ir::{EntitySet, Initializer, Opcode, Relocation, SymbolKind, ValueDef, bitcode, text, verify};
 
 use crate::{Align, Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol};
 
@@ -75,7 +75,7 @@ impl Module {
         Ok(Module { inner, verified: true })
     }
 
-    /// Reads and verifies a file: LLVM IR text if its name ends in `.ll`, and else hemi's IR.
+    /// Reads and verifies a file: LLVM IR text if its name ends in `.ll`, and else hemi's text or bitcode.
     ///
     /// # Errors
     ///
@@ -93,15 +93,22 @@ impl Module {
     pub fn from_bytes(file_name: &str, bytes: &[u8]) -> Result<Module> {
         let refuse = |message| Err(Error::at(file_name, 0, 0, message));
         if bytes.starts_with(b"BC\xc0\xde") {
-            return refuse("this is LLVM bitcode, and hemi reads LLVM IR as text: give clang `-S -emit-llvm`");
+            return refuse(
+                "this is LLVM bitcode, and hemi reads LLVM IR as text: give clang `-S -emit-llvm`",
+            );
         }
         match Path::new(file_name).extension().and_then(|extension| extension.to_str()) {
+            extension if extension == Some("hbc") || bytes.starts_with(bitcode::MAGIC) => {
+                Module::checked(bitcode::read(file_name, bytes)?)
+            }
             #[cfg(feature = "llvm")]
             Some("ll") => Module::parse_llvm(file_name, as_text(file_name, bytes)?),
             #[cfg(not(feature = "llvm"))]
             Some("ll") => refuse("this build of hemi lacks the `llvm` feature"),
             Some("clif") => refuse("Cranelift IR is not supported"),
-            Some("c") => refuse("this is C: compile it with `hemi cc`, or give hemi the output of `clang -S -emit-llvm`"),
+            Some("c") => refuse(
+                "this is C: compile it with `hemi cc`, or give hemi the output of `clang -S -emit-llvm`",
+            ),
             _ => Module::parse(file_name, as_text(file_name, bytes)?),
         }
     }
@@ -130,6 +137,11 @@ impl Module {
         text::print_with_locations(&self.inner)
     }
 
+    /// The module as bitcode: a compact form of all that the text holds, which later releases also read.
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        bitcode::write(&self.inner)
+    }
+
     /// Checks what spans symbols, such as that every local one in use is defined. Compiling does so too.
     ///
     /// # Errors
@@ -154,7 +166,11 @@ impl Module {
     ///
     /// If the name is taken.
     pub fn declare_function(&mut self, name: &str, linkage: Linkage, signature: Signature) -> Result<Symbol> {
-        self.declare(name, linkage, SymbolKind::Function(hemi_ir::FunctionDecl { signature, ..Default::default() }))
+        self.declare(
+            name,
+            linkage,
+            SymbolKind::Function(hemi_ir::FunctionDecl { signature, ..Default::default() }),
+        )
     }
 
     /// Declares a global variable or constant.
@@ -185,7 +201,9 @@ impl Module {
     ///
     /// If `data` is not data that the module defines.
     pub fn set_address(&mut self, data: Symbol, offset: u64, target: Symbol, addend: i64) -> Result<()> {
-        let SymbolKind::Data(hemi_ir::Data { initializer: Some(contents), .. }) = &mut self.symbol_mut(data)?.kind else {
+        let SymbolKind::Data(hemi_ir::Data { initializer: Some(contents), .. }) =
+            &mut self.symbol_mut(data)?.kind
+        else {
             return Err(Error::new("only data that the module defines can hold an address"));
         };
         let index = contents.relocations.partition_point(|earlier| earlier.offset < offset);
@@ -242,7 +260,11 @@ impl Module {
 
     /// Whether the module defines data that its code may write.
     pub fn has_variables(&self) -> bool {
-        self.inner.symbols.iter().filter_map(|(_, symbol)| symbol.data()).any(|data| data.writable && data.initializer.is_some())
+        self.inner
+            .symbols
+            .iter()
+            .filter_map(|(_, symbol)| symbol.data())
+            .any(|data| data.writable && data.initializer.is_some())
     }
 
     /// Whether a function, and every function that it names, grants no freedom with floats. Its
@@ -272,7 +294,9 @@ impl fmt::Display for Module {
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| Error::at(&path.display().to_string(), 0, 0, format!("cannot read the file: {error}")))
+    std::fs::read(path).map_err(|error| {
+        Error::at(&path.display().to_string(), 0, 0, format!("cannot read the file: {error}"))
+    })
 }
 
 pub(crate) fn as_text<'a>(file_name: &str, bytes: &'a [u8]) -> Result<&'a str> {

@@ -22,10 +22,22 @@ pub struct Pass {
 
 /// Every pass.
 pub fn passes() -> impl Iterator<Item = Pass> {
-    let on_ir = hemi_opt::passes().iter().map(|pass| Pass { name: pass.name, level: pass.level, summary: pass.summary });
+    let on_ir = hemi_opt::passes().iter().map(|pass| Pass {
+        name: pass.name,
+        level: pass.level,
+        summary: pass.summary,
+    });
     on_ir.chain([
-        Pass { name: SCHEDULE, level: Level::O2, summary: "orders machine instructions by the model's ports and latencies" },
-        Pass { name: ALIGN_LOOPS, level: Level::O2, summary: "aligns inner loops to the model's fetch blocks" },
+        Pass {
+            name: SCHEDULE,
+            level: Level::O2,
+            summary: "orders machine instructions by the model's ports and latencies",
+        },
+        Pass {
+            name: ALIGN_LOOPS,
+            level: Level::O2,
+            summary: "aligns inner loops to the model's fetch blocks",
+        },
     ])
 }
 
@@ -91,7 +103,9 @@ impl Options {
     /// If there is no such pass, or it works on machine code.
     pub fn print_after(mut self, name: &str) -> Result<Options> {
         if name != "all" && [SCHEDULE, ALIGN_LOOPS].contains(&find_pass(name)?.name) {
-            return Err(Error::new(format!("the pass `{name}` works on machine code: its result is the assembly")));
+            return Err(Error::new(format!(
+                "the pass `{name}` works on machine code: its result is the assembly"
+            )));
         }
         self.passes.print_after.push(name.to_owned());
         Ok(self)
@@ -119,7 +133,9 @@ impl Options {
     pub fn runs(&self, pass: &str, model: &Model) -> bool {
         let listed = |names: &[String]| names.iter().any(|name| name == pass);
         let wanted = !listed(&model.0.core.passes_off) || listed(&self.passes.enabled);
-        let at_level = |level| level == Level::O0 || level <= self.passes.level && wanted && !listed(&self.passes.disabled);
+        let at_level = |level| {
+            level == Level::O0 || level <= self.passes.level && wanted && !listed(&self.passes.disabled)
+        };
         passes().any(|known| known.name == pass && at_level(known.level))
     }
 }

@@ -73,7 +73,15 @@ impl Report {
         self.remarks.extend(notes.remarks.into_iter().map(|remark| {
             let loc = if remark.loc.is_known() { remark.loc } else { module.symbols[remark.function].loc };
             let Error { file, line, column, message, .. } = module.files.diagnostic(loc, remark.message);
-            Remark { pass: remark.pass, kind: remark.kind, function: name(remark.function), file, line, column, message }
+            Remark {
+                pass: remark.pass,
+                kind: remark.kind,
+                function: name(remark.function),
+                file,
+                line,
+                column,
+                message,
+            }
         }));
         self.dumps.extend(notes.dumps.into_iter().map(|dump| Dump {
             pass: dump.pass,

@@ -41,13 +41,15 @@ impl Target {
     ///
     /// If the module's triple is not one that [`Target::new`] takes.
     pub fn of(module: &Module) -> Result<Target> {
-        let arch = module.inner.triple.as_deref().map_or(Ok(Arch::host().unwrap_or(Arch::X86_64)), arch_of)?;
+        let arch =
+            module.inner.triple.as_deref().map_or(Ok(Arch::host().unwrap_or(Arch::X86_64)), arch_of)?;
         Ok(Target { model: Model(hemi_microarch::Model::generic(arch)) }.with_cpu_of(module))
     }
 
     /// The same target with the CPU that a module names, or else the generic one.
     pub fn with_cpu_of(self, module: &Module) -> Target {
-        let (cpu, features) = (module.inner.cpu.as_deref().unwrap_or_default(), module.inner.features.as_deref());
+        let (cpu, features) =
+            (module.inner.cpu.as_deref().unwrap_or_default(), module.inner.features.as_deref());
         Target { model: Model(hemi_microarch::Model::nearest(self.arch(), cpu, features)) }
     }
 
@@ -87,22 +89,26 @@ impl Target {
     ///
     /// With the names of the features that it lacks.
     pub fn check_runs_here(&self) -> Result<()> {
-        if Arch::host() != Some(self.arch()) || !cfg!(target_os = "linux") {
+        if Arch::host() != Some(self.arch()) || cfg!(target_os = "linux") {
             return Err(Error::new(format!("this machine cannot run code for {self}")));
         }
         let host = Model::host();
         match self.model.features().filter(|name| !host.has_feature(name)).collect::<Vec<_>>()[..] {
             [] => Ok(()),
-            ref missing => Err(Error::new(format!("this machine lacks {}, which {} has", missing.join(", "), self.model.name()))),
+            ref missing => Err(Error::new(format!(
+                "this machine lacks {}, which {} has",
+                missing.join(", "),
+                self.model.name()
+            ))),
         }
     }
 
     /// Checks that a module, whose ABI is that of its triple, suits the target.
     pub(crate) fn check_suits(&self, module: &Module) -> Result<()> {
         match module.inner.triple.as_deref() {
-            Some(triple) if arch_of(triple)? != self.arch() => {
-                Err(Error::new(format!("the module was made for {triple}, and cannot be compiled for {self}")))
-            }
+            Some(triple) if arch_of(triple)? != self.arch() => Err(Error::new(format!(
+                "the module was made for {triple}, and cannot be compiled for {self}"
+            ))),
             _ => Ok(()),
         }
     }

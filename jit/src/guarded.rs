@@ -51,7 +51,8 @@ impl GuardedBuffer {
 
     fn front_and_contents(&self) -> (&[u8], &[u8]) {
         // SAFETY: the range is readable and initialized for as long as the buffer lives.
-        unsafe { std::slice::from_raw_parts(self.mapping, self.accessible) }.split_at(self.accessible - self.length)
+        unsafe { std::slice::from_raw_parts(self.mapping, self.accessible) }
+            .split_at(self.accessible - self.length)
     }
 
     /// The contents.

@@ -31,7 +31,8 @@ impl Datum {
 
     /// Lanes of type `ty` nearest to these numbers. An integer type rounds toward zero.
     pub fn from_numbers(ty: Type, numbers: impl IntoIterator<Item = f64>) -> Datum {
-        let encode = |number| ty.float_kind().map_or(number as i128 as u128, |kind| kind.encode(number).into());
+        let encode =
+            |number| ty.float_kind().map_or(number as i128 as u128, |kind| kind.encode(number).into());
         Datum::from_bits(ty, numbers.into_iter().map(encode))
     }
 
@@ -95,7 +96,10 @@ impl Datum {
     }
 
     pub(crate) fn lane(&self, lane: usize) -> Lane {
-        Lane { bits: self.bits(lane), open: if self.open.is_empty() { 0 } else { self.field(&self.open, lane) } }
+        Lane {
+            bits: self.bits(lane),
+            open: if self.open.is_empty() { 0 } else { self.field(&self.open, lane) },
+        }
     }
 
     /// The bits of a lane.

@@ -139,7 +139,10 @@ impl Call {
                 },
                 _ => format!("must be of type {ty}"),
             };
-            return Err(Error::new(format!("argument {number} of @{} {fault}", self.function.escape_debug())));
+            return Err(Error::new(format!(
+                "argument {number} of @{} {fault}",
+                self.function.escape_debug()
+            )));
         }
         Ok(signature)
     }
@@ -149,7 +152,9 @@ fn check_count<'s>(function: &str, signature: Option<&'s Signature>, count: usiz
     let function = function.escape_debug();
     match signature {
         Some(signature) if signature.params.len() == count => Ok(signature),
-        Some(signature) => Err(Error::new(format!("@{function} takes {} arguments, not {count}", signature.params.len()))),
+        Some(signature) => {
+            Err(Error::new(format!("@{function} takes {} arguments, not {count}", signature.params.len())))
+        }
         None => Err(Error::new(format!("the module defines no function @{function}"))),
     }
 }

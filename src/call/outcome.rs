@@ -19,7 +19,10 @@ impl Outcome {
         for result in results.iter_mut().filter(|result| result.is_of_type(Type::PTR)) {
             let address = result.bits(0) as u64;
             let offsets = addresses.iter().map(|&start| address.wrapping_sub(start));
-            let within = offsets.zip(&arrays).zip(1u64..).find(|((offset, array), _)| *offset <= array.as_bytes().len() as u64);
+            let within = offsets
+                .zip(&arrays)
+                .zip(1u64..)
+                .find(|((offset, array), _)| *offset <= array.as_bytes().len() as u64);
             *result = match within {
                 Some(((offset, _), number)) => Datum::from_bits(Type::PTR, [(number << 32 | offset).into()]),
                 None if address >> 32 != 0 => result.clone().with_open_bits(&[0xff; 8]),
@@ -58,12 +61,16 @@ impl Outcome {
     }
 
     fn check(&self, other: &Outcome, is_near: impl Fn(FloatKind, f64, f64) -> bool) -> Result<()> {
-        for (what, expected, found) in [("result", &self.results, &other.results), ("array", &self.arrays, &other.arrays)] {
+        for (what, expected, found) in
+            [("result", &self.results, &other.results), ("array", &self.arrays, &other.arrays)]
+        {
             let shape = |datum: &Datum| (datum.ty(), datum.len());
             if !expected.iter().map(shape).eq(found.iter().map(shape)) {
                 return Err(Error::new(format!("the {what}s differ in number, type or length")));
             }
-            for ((expected, found), number) in expected.iter().zip(found).zip(1..).filter(|((a, b), _)| a != b) {
+            for ((expected, found), number) in
+                expected.iter().zip(found).zip(1..).filter(|((a, b), _)| a != b)
+            {
                 let ty = expected.ty();
                 let agrees = |&lane: &usize| {
                     let (wanted, given) = (expected.lane(lane), found.lane(lane));
@@ -72,8 +79,11 @@ impl Outcome {
                     is_settled && (wanted.admits(ty, given.bits) || ty.float_kind().is_some_and(near))
                 };
                 if let Some(lane) = (0..expected.len()).find(|lane| !agrees(lane)) {
-                    let [expected, found] = [expected, found].map(|datum| format!("{} ({:#x})", datum.show_lane(lane), datum.bits(lane)));
-                    return Err(Error::new(format!("lane {lane} of {what} {number} is {found}, not {expected}")));
+                    let [expected, found] = [expected, found]
+                        .map(|datum| format!("{} ({:#x})", datum.show_lane(lane), datum.bits(lane)));
+                    return Err(Error::new(format!(
+                        "lane {lane} of {what} {number} is {found}, not {expected}"
+                    )));
                 }
             }
         }

@@ -9,15 +9,18 @@ const MAX_PARENTHESES: u32 = 32;
 
 pub fn call(module: &Module, text: &str) -> Result<Call> {
     let parts = text.trim().strip_prefix('@').and_then(|call| call.strip_suffix(')')?.split_once('('));
-    let (name, list) = parts.ok_or_else(|| Error::new(format!("expected a call such as `@f(1, 2)`, found `{}`", text.trim())))?;
+    let (name, list) = parts
+        .ok_or_else(|| Error::new(format!("expected a call such as `@f(1, 2)`, found `{}`", text.trim())))?;
     let (name, items) = (name.trim().trim_matches('"'), split_list(list));
     let signature = check_count(name, module.signature(name), items.len())?;
-    let mut random = Random(text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into())));
+    let mut random =
+        Random(text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into())));
 
     let mut call = Call::new(name);
     let mut pointers = Vec::new();
     for (item, ty) in items.into_iter().zip(signature.param_types()) {
-        let (label, item) = item.split_once(':').map_or(("", item), |(label, item)| (label.trim(), item.trim()));
+        let (label, item) =
+            item.split_once(':').map_or(("", item), |(label, item)| (label.trim(), item.trim()));
         let argument = match ty == Type::PTR && item != "null" && item.starts_with(char::is_alphabetic) {
             true if item.contains(['[', '{']) => Argument::Array(array(item, &mut random)?),
             true => {
@@ -40,10 +43,13 @@ pub fn call(module: &Module, text: &str) -> Result<Call> {
 }
 
 pub fn outcome(call: &Call, signature: &Signature, text: &str) -> Result<Outcome> {
-    let open = |ty: Type, bytes: usize| Datum::from_bytes(ty, &vec![0; bytes]).with_open_bits(&vec![0xff; bytes]);
-    let mut arrays: Vec<Datum> = call.arrays().map(|array| open(array.ty(), array.as_bytes().len())).collect();
+    let open =
+        |ty: Type, bytes: usize| Datum::from_bytes(ty, &vec![0; bytes]).with_open_bits(&vec![0xff; bytes]);
+    let mut arrays: Vec<Datum> =
+        call.arrays().map(|array| open(array.ty(), array.as_bytes().len())).collect();
     let mut results: Vec<Datum> = signature.result_types().map(|ty| open(ty, ty.bytes() as usize)).collect();
-    let (named, plain): (Vec<&str>, Vec<&str>) = split_list(text).into_iter().partition(|item| item.contains(':'));
+    let (named, plain): (Vec<&str>, Vec<&str>) =
+        split_list(text).into_iter().partition(|item| item.contains(':'));
     if !plain.is_empty() && plain.len() != results.len() {
         return Err(Error::new(format!("the function has {} results, not {}", results.len(), plain.len())));
     }
@@ -54,7 +60,11 @@ pub fn outcome(call: &Call, signature: &Signature, text: &str) -> Result<Outcome
         let (index, contents) = named_array(call, label.trim())?;
         arrays[index] = any_nan(&listed(contents.ty(), item.trim())?, item);
         if arrays[index].len() != contents.len() {
-            return Err(Error::new(format!("`{label}` has {} elements, not {}", contents.len(), arrays[index].len())));
+            return Err(Error::new(format!(
+                "`{label}` has {} elements, not {}",
+                contents.len(),
+                arrays[index].len()
+            )));
         }
     }
     Ok(Outcome { results, arrays })
@@ -65,7 +75,11 @@ fn any_nan(datum: &Datum, text: &str) -> Datum {
     let Some(kind) = datum.ty().float_kind() else { return datum.clone() };
     let format = hemi_ir::float::Format::of(kind);
     let free = format.sign() | if kind.has_infinity() { format.fraction_mask() } else { 0 };
-    let open = text.split(',').cycle().take(datum.len()).map(|item| if item.contains("nan") { free.into() } else { 0 });
+    let open = text
+        .split(',')
+        .cycle()
+        .take(datum.len())
+        .map(|item| if item.contains("nan") { free.into() } else { 0 });
     datum.clone().with_open_bits(Datum::from_bits(datum.ty(), open).as_bytes())
 }
 
@@ -78,7 +92,8 @@ fn named_array<'c>(call: &'c Call, label: &str) -> Result<(usize, &'c Datum)> {
 fn split_list(list: &str) -> Vec<&str> {
     let mut depth = 0i64;
     let at_top_comma = |character| {
-        depth += i64::from(matches!(character, '(' | '[' | '{')) - i64::from(matches!(character, ')' | ']' | '}'));
+        depth +=
+            i64::from(matches!(character, '(' | '[' | '{')) - i64::from(matches!(character, ')' | ']' | '}'));
         character == ',' && depth == 0
     };
     if list.trim().is_empty() { Vec::new() } else { list.split(at_top_comma).map(str::trim).collect() }
@@ -92,26 +107,32 @@ fn value(ty: Type, item: &str, random: &mut Random) -> Result<Datum> {
 }
 
 fn literal(ty: Type, item: &str) -> Result<Datum> {
-    Datum::parse(ty, item).or_else(|error| Datum::parse(ty, &arithmetic(item).map_err(|_| error)?.to_string()))
+    Datum::parse(ty, item)
+        .or_else(|error| Datum::parse(ty, &arithmetic(item).map_err(|_| error)?.to_string()))
 }
 
 fn array(item: &str, random: &mut Random) -> Result<Datum> {
     let (name, rest) = item.split_at(item.find(['[', '{']).unwrap_or_default());
     let ty = Type::from_name(name.trim()).filter(|ty| !ty.is_bool());
-    let ty = ty.ok_or_else(|| Error::new(format!("`{}` is not a type that an array can hold", name.trim())))?;
+    let ty =
+        ty.ok_or_else(|| Error::new(format!("`{}` is not a type that an array can hold", name.trim())))?;
     let Some((count, range)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) else {
         return listed(ty.lane(), rest);
     };
     match arithmetic(count)? {
-        count if (0..=MAX_ARRAY_BYTES / i128::from(ty.bytes())).contains(&count) => random.lanes(ty, count as usize * ty.lanes(), range),
+        count if (0..=MAX_ARRAY_BYTES / i128::from(ty.bytes())).contains(&count) => {
+            random.lanes(ty, count as usize * ty.lanes(), range)
+        }
         count => Err(Error::new(format!("an array cannot have {count} elements"))),
     }
 }
 
 fn listed(ty: Type, text: &str) -> Result<Datum> {
     let list = text.strip_prefix('{').and_then(|list| list.strip_suffix('}'));
-    let list = list.ok_or_else(|| Error::new(format!("expected elements such as `{{1, 2}}`, found `{text}`")))?;
-    let lanes: Result<Vec<u128>> = split_list(list).into_iter().map(|item| Ok(literal(ty, item)?.bits(0))).collect();
+    let list =
+        list.ok_or_else(|| Error::new(format!("expected elements such as `{{1, 2}}`, found `{text}`")))?;
+    let lanes: Result<Vec<u128>> =
+        split_list(list).into_iter().map(|item| Ok(literal(ty, item)?.bits(0))).collect();
     Ok(Datum::from_bits(ty, lanes?))
 }
 
@@ -145,7 +166,8 @@ fn operation(rest: &mut &str, tightness: usize, depth: u32) -> Option<i128> {
         return operation(rest, 0, depth + 1).filter(|_| eat(rest, ")"))?.checked_mul(sign);
     }
     let digits;
-    (digits, *rest) = rest.split_at(rest.find(|character: char| !character.is_ascii_digit()).unwrap_or(rest.len()));
+    (digits, *rest) =
+        rest.split_at(rest.find(|character: char| !character.is_ascii_digit()).unwrap_or(rest.len()));
     digits.parse::<i128>().ok()?.checked_mul(sign)
 }
 
@@ -161,15 +183,19 @@ impl Random {
     }
 
     fn lanes(&mut self, ty: Type, count: usize, range: &str) -> Result<Datum> {
-        let malformed = || Error::new(format!("expected `bits` or a range such as `in 0..10`, found `{}`", range.trim()));
+        let malformed =
+            || Error::new(format!("expected `bits` or a range such as `in 0..10`, found `{}`", range.trim()));
         let (low, high) = match (range.trim(), ty.float_kind()) {
             ("", Some(_)) => ("-1", "1"),
             ("" | "bits", kind) => {
                 let mask = kind.map_or(u128::MAX, |kind| (1 << kind.bits()) - 1);
-                let lanes = (0..count).map(|_| (u128::from(self.next()) << 64 | u128::from(self.next())) & mask);
+                let lanes =
+                    (0..count).map(|_| (u128::from(self.next()) << 64 | u128::from(self.next())) & mask);
                 return Ok(Datum::from_bits(ty, lanes));
             }
-            (range, _) => range.strip_prefix("in").and_then(|range| range.split_once("..")).ok_or_else(malformed)?,
+            (range, _) => {
+                range.strip_prefix("in").and_then(|range| range.split_once("..")).ok_or_else(malformed)?
+            }
         };
         if ty.is_float() {
             let [low, high] = [low, high].map(|bound| bound.trim().parse::<f64>().map_err(|_| malformed()));

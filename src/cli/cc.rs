@@ -17,9 +17,32 @@ use crate::{Failure, Result};
 
 /// clang's options whose value is the next argument.
 const TAKE_A_VALUE: &[&str] = &[
-    "-I", "-D", "-U", "-L", "-l", "-MF", "-MT", "-MQ", "-include", "-imacros", "-isystem", "-iquote",
-    "-idirafter", "-isysroot", "--sysroot", "-target", "-Xclang", "-Xlinker", "-Xpreprocessor", "-u", "-z", "-T",
-    "-e", "-rpath", "--param", "-mllvm",
+    "-I",
+    "-D",
+    "-U",
+    "-L",
+    "-l",
+    "-MF",
+    "-MT",
+    "-MQ",
+    "-include",
+    "-imacros",
+    "-isystem",
+    "-iquote",
+    "-idirafter",
+    "-isysroot",
+    "--sysroot",
+    "-target",
+    "-Xclang",
+    "-Xlinker",
+    "-Xpreprocessor",
+    "-u",
+    "-z",
+    "-T",
+    "-e",
+    "-rpath",
+    "--param",
+    "-mllvm",
 ];
 /// hemi's own options, and whether each has a value.
 const OWN: &[(&str, bool)] = &[
@@ -53,10 +76,14 @@ impl Request {
         let (mut arguments, mut language) = (arguments.iter().cloned(), "none".to_owned());
         while let Some(argument) = arguments.next() {
             let own = OWN.iter().find(|(name, _)| argument.split('=').next() == Some(name));
-            let has_value = TAKE_A_VALUE.contains(&&*argument) || ["-o", "-x"].contains(&&*argument) || own == Some(&(&argument, true));
+            let has_value = TAKE_A_VALUE.contains(&&*argument)
+                || ["-o", "-x"].contains(&&*argument)
+                || own == Some(&(&argument, true));
             let mut words = vec![argument.clone()];
             if has_value {
-                words.push(arguments.next().ok_or_else(|| Failure::Usage(format!("`{argument}` needs a value")))?);
+                words.push(
+                    arguments.next().ok_or_else(|| Failure::Usage(format!("`{argument}` needs a value")))?,
+                );
             }
             if own.is_some() {
                 request.own_options.extend(words);
@@ -80,12 +107,15 @@ impl Request {
                 }
                 "-l" => request.inputs.push((format!("-l{}", value()), false)),
                 _ if argument.starts_with("-Wl,") => request.inputs.push((argument, false)),
-                _ if argument.starts_with("-fsanitize=") || ["-fopenmp", "--coverage", "-pg"].contains(&&*argument) => {
+                _ if argument.starts_with("-fsanitize=")
+                    || ["-fopenmp", "--coverage", "-pg"].contains(&&*argument) =>
+                {
                     return Err(Error::new(format!("`{argument}` is not supported")).into());
                 }
                 _ if argument.starts_with('-') && argument != "-" => request.options.extend(words),
                 _ => {
-                    let is_c = language == "c" || language == "none" && (argument.ends_with(".c") || argument.ends_with(".i"));
+                    let is_c = language == "c"
+                        || language == "none" && (argument.ends_with(".c") || argument.ends_with(".i"));
                     request.inputs.push((argument, is_c));
                 }
             }
@@ -99,7 +129,9 @@ impl Request {
 
     /// Where the dependency file goes, and what it says depends. clang cannot tell, as it writes to a pipe.
     fn dependency_options(&self, object: &Path) -> Vec<OsString> {
-        let lacks = |starts: &[&str]| !self.options.iter().any(|option| starts.iter().any(|start| option.starts_with(start)));
+        let lacks = |starts: &[&str]| {
+            !self.options.iter().any(|option| starts.iter().any(|start| option.starts_with(start)))
+        };
         let mut options = Vec::new();
         if self.has(&["-MD", "-MMD"]) && lacks(&["-MF"]) {
             options.extend(["-MF".into(), object.with_extension("d").into()]);
@@ -114,24 +146,30 @@ impl Request {
 pub fn main(arguments: &[String]) -> Result<ExitCode> {
     let request = Request::parse(arguments)?;
     let sources = request.inputs.iter().filter(|(_, is_c)| *is_c).count();
-    if sources == 0 || request.has(&["-E", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--version", "--help"]) {
+    if sources == 0
+        || request.has(&["-E", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--version", "--help"])
+    {
         return finish(clang()?.args(&request.for_clang));
     }
     if request.stop.is_some() && request.output.is_some() && sources > 1 {
         return Err(Failure::Usage("`-o` names one output, and there are several inputs".to_owned()));
     }
     let parser = Settings::augment_args(clap::Command::new("hemi cc").no_binary_name(true));
-    let settings = parser.try_get_matches_from(&request.own_options).and_then(|matches| Settings::from_arg_matches(&matches));
+    let settings = parser
+        .try_get_matches_from(&request.own_options)
+        .and_then(|matches| Settings::from_arg_matches(&matches));
     let settings = settings.unwrap_or_else(|error| error.exit());
 
-    let folder = tempfile::tempdir().map_err(|error| Error::new(format!("cannot make a temporary folder: {error}")))?;
+    let folder = tempfile::tempdir()
+        .map_err(|error| Error::new(format!("cannot make a temporary folder: {error}")))?;
     let mut rest: Vec<OsString> = Vec::new();
     for (index, (input, is_c)) in request.inputs.iter().enumerate() {
         if !is_c {
             rest.push(input.into());
             continue;
         }
-        let named = Path::new(Path::new(input).file_name().unwrap_or_default()).with_extension(if request.stop == Some(Emit::Asm) { "s" } else { "o" });
+        let named = Path::new(Path::new(input).file_name().unwrap_or_default())
+            .with_extension(if request.stop == Some(Emit::Asm) { "s" } else { "o" });
         let mut output = request.output.clone().unwrap_or(named);
         let Some(module) = translate(input, &request, &output)? else { return Ok(ExitCode::FAILURE) };
         if request.stop.is_none() {
@@ -143,7 +181,9 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
     let mut last_step = clang()?;
     match request.stop {
         // Other inputs, such as assembly files, are clang's.
-        Some(_) if rest.iter().all(|input| input.as_encoded_bytes().starts_with(b"-")) => return Ok(ExitCode::SUCCESS),
+        Some(_) if rest.iter().all(|input| input.as_encoded_bytes().starts_with(b"-")) => {
+            return Ok(ExitCode::SUCCESS);
+        }
         Some(emit) => _ = last_step.arg(if emit == Emit::Asm { "-S" } else { "-c" }).args(rest),
         // Code for a CPU that lacks an operation, such as `fma`, calls libm where the C does not.
         None => _ = last_step.args(rest).args(["-Wl,--as-needed", "-lm"]),
@@ -155,9 +195,22 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
 /// Runs clang's frontend. `None` means that it has reported an error.
 fn translate(source: &str, request: &Request, output: &Path) -> Result<Option<Input>> {
     let mut frontend = clang()?;
-    frontend.args(["-fexcess-precision=16", "-Qunused-arguments"]).args(&request.options).args(request.dependency_options(output));
+    frontend
+        .args(["-fexcess-precision=16", "-Qunused-arguments"])
+        .args(&request.options)
+        .args(request.dependency_options(output));
     // Line tables give hemi's errors and remarks their places in the C, and cost clang a little time.
-    frontend.args(["-gline-tables-only", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-", "-xc", source]);
+    frontend.args([
+        "-gline-tables-only",
+        "-Xclang",
+        "-disable-llvm-passes",
+        "-S",
+        "-emit-llvm",
+        "-o",
+        "-",
+        "-xc",
+        source,
+    ]);
     let done = frontend.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output().map_err(cannot_run)?;
     if !done.status.success() {
         return Ok(None);
@@ -170,11 +223,15 @@ fn translate(source: &str, request: &Request, output: &Path) -> Result<Option<In
 
 /// `$CLANG`, or the newest clang on the path that hemi can read.
 fn clang() -> Result<Command> {
-    let folders: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let folders: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     let names = (19..=23).rev().map(|version| format!("clang-{version}")).chain(["clang".to_owned()]);
     let mut installed = names.filter(|name| folders.iter().any(|folder| folder.join(name).is_file()));
     let program = std::env::var_os("CLANG").or_else(|| installed.next().map(OsString::from));
-    Ok(Command::new(program.ok_or_else(|| Error::new("`hemi cc` needs clang 19 to 23: install it, or name it in CLANG"))?))
+    Ok(Command::new(
+        program
+            .ok_or_else(|| Error::new("`hemi cc` needs clang 19 to 23: install it, or name it in CLANG"))?,
+    ))
 }
 
 fn finish(clang: &mut Command) -> Result<ExitCode> {

@@ -11,7 +11,7 @@ use crate::settings::{Input, Settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .hemi or .ll file, or - for standard input
+    /// A .hemi, .hbc or .ll file, or - for standard input
     input: PathBuf,
     /// The file to write, or - for standard output
     #[arg(short, long)]
@@ -41,6 +41,8 @@ pub enum Emit {
     Asm,
     /// The optimized IR, as text
     Ir,
+    /// The optimized IR, as bitcode
+    Bitcode,
 }
 
 impl Product {
@@ -48,6 +50,7 @@ impl Product {
         Ok(match self.emit.unwrap_or(Emit::Obj) {
             Emit::Obj => compiler.object(module)?,
             Emit::Asm => compiler.assembly(module)?.into_bytes(),
+            Emit::Bitcode => compiler.optimize(module)?.to_bitcode(),
             Emit::Ir if self.locations => compiler.optimize(module)?.to_string_with_locations().into_bytes(),
             Emit::Ir => compiler.optimize(module)?.to_string().into_bytes(),
         })
@@ -57,7 +60,10 @@ impl Product {
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { input, output, product, settings } = arguments;
     if input.is_file() && input.canonicalize().ok() == output.canonicalize().ok() {
-        return Err(crate::Failure::Usage(format!("the output would replace the input, {}", input.display())));
+        return Err(crate::Failure::Usage(format!(
+            "the output would replace the input, {}",
+            input.display()
+        )));
     }
     if product.locations && matches!(product.emit, None | Some(Emit::Obj | Emit::Asm)) {
         eprintln!("warning: -g only affects IR output: objects have unwind tables, and no other debug data");
@@ -72,7 +78,9 @@ pub fn compile(input: Input, settings: &Settings, product: Product, output: &Pat
     if output == Path::new("-") {
         return crate::print(&bytes?);
     }
-    let failure = |error: io::Error| Error::at(&output.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()));
+    let failure = |error: io::Error| {
+        Error::at(&output.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()))
+    };
     replace_file(output, &bytes?).map_err(failure)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -86,7 +94,8 @@ fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Unlike a plain temporary file, this one gets the usual permissions.
-    let mut draft = tempfile::Builder::new().prefix(".hemi").make_in(folder, |draft| std::fs::File::create_new(draft))?;
+    let mut draft =
+        tempfile::Builder::new().prefix(".hemi").make_in(folder, |draft| std::fs::File::create_new(draft))?;
     if let Some(existing) = existing {
         draft.as_file().set_permissions(existing.permissions())?;
     }

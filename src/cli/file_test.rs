@@ -60,7 +60,8 @@ enum Likeness {
 
 pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
     let file = path.display().to_string();
-    let bytes = std::fs::read(path).map_err(|error| Error::at(&file, 0, 0, format!("cannot read the file: {error}")))?;
+    let bytes = std::fs::read(path)
+        .map_err(|error| Error::at(&file, 0, 0, format!("cannot read the file: {error}")))?;
     let source = String::from_utf8_lossy(&bytes);
     let directives = directives(&file, &source);
     let named = |name| directives.iter().filter(move |directive| directive.name == name);
@@ -104,7 +105,9 @@ fn directives<'a>(file: &'a str, source: &'a str) -> Vec<Directive<'a>> {
 
 /// The settings with a directive's options on top.
 fn with_options(settings: &Settings, directive: &Directive<'_>) -> Result<(Settings, Product)> {
-    let malformed = |error: clap::Error| directive.error(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "));
+    let malformed = |error: clap::Error| {
+        directive.error(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    };
     let parser = Product::augment_args(Settings::augment_args(clap::Command::new("").no_binary_name(true)));
     let matches = parser.try_get_matches_from(directive.text.split_whitespace()).map_err(malformed)?;
     let mut settings = settings.clone();
@@ -115,8 +118,16 @@ fn with_options(settings: &Settings, directive: &Directive<'_>) -> Result<(Setti
 }
 
 /// Matches each `compile:` line's output against the lines after it. Returns how many there are.
-fn check_output(module: &Module, directives: &[Directive<'_>], settings: &Settings, tell: &mut dyn FnMut(Progress<'_>)) -> Result<usize> {
-    let relevant: Vec<_> = directives.iter().filter(|directive| directive.name == "compile" || MATCHERS.contains(&directive.name)).collect();
+fn check_output(
+    module: &Module,
+    directives: &[Directive<'_>],
+    settings: &Settings,
+    tell: &mut dyn FnMut(Progress<'_>),
+) -> Result<usize> {
+    let relevant: Vec<_> = directives
+        .iter()
+        .filter(|directive| directive.name == "compile" || MATCHERS.contains(&directive.name))
+        .collect();
     for section in relevant.chunk_by(|_, next| next.name != "compile") {
         let first = section[0];
         let header = Directive { text: if first.name == "compile" { first.text } else { "" }, ..*first };
@@ -128,11 +139,14 @@ fn check_output(module: &Module, directives: &[Directive<'_>], settings: &Settin
         product.emit.get_or_insert(Emit::Ir);
         let mut compiler = settings.compiler(module).map_err(|error| header.error(error))?;
         let output = product.make(&mut compiler, module.clone())?;
-        let output = settings.show(compiler.take_report(), Duration::ZERO) + &String::from_utf8_lossy(&output);
+        let output =
+            settings.show(compiler.take_report(), Duration::ZERO) + &String::from_utf8_lossy(&output);
 
         let mut checker = filecheck::CheckerBuilder::new();
         for matcher in section.iter().filter(|directive| directive.name != "compile") {
-            checker.directive(&format!("{}: {}", matcher.name, matcher.text)).map_err(|error| matcher.error(error))?;
+            checker
+                .directive(&format!("{}: {}", matcher.name, matcher.text))
+                .map_err(|error| matcher.error(error))?;
         }
         let checker = checker.finish();
         if checker.is_empty() {
@@ -147,10 +161,17 @@ fn check_output(module: &Module, directives: &[Directive<'_>], settings: &Settin
 }
 
 /// Expands `CALL [== OUTCOME | faults TEXT] [for n in LOW..=HIGH]`, and runs the reference.
-fn add_cases<'a>(module: &Module, directive: &Directive<'a>, settings: &Settings, cases: &mut Vec<Case<'a>>, tell: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
+fn add_cases<'a>(
+    module: &Module,
+    directive: &Directive<'a>,
+    settings: &Settings,
+    cases: &mut Vec<Case<'a>>,
+    tell: &mut dyn FnMut(Progress<'_>),
+) -> Result<()> {
     let (template, variable, values) = match directive.text.rsplit_once(" for ") {
         Some((template, sweep)) => {
-            let (variable, values) = sweep_values(sweep).ok_or_else(|| directive.error("expected `for n in 0..=8` or `for n in 1, 2, 4`"))?;
+            let (variable, values) = sweep_values(sweep)
+                .ok_or_else(|| directive.error("expected `for n in 0..=8` or `for n in 1, 2, 4`"))?;
             (template, variable, values)
         }
         None => (directive.text, "", vec![0]),
@@ -159,7 +180,8 @@ fn add_cases<'a>(module: &Module, directive: &Directive<'a>, settings: &Settings
         let text = substitute(template, variable, value);
         let failure = |error: Error| directive.error(format!("{text}: {error}"));
         tell(Progress::Step(&format!("line {}: {text} on the interpreter", directive.line)));
-        let (call, stated) = text.split_once("==").map_or((&text[..], None), |(call, stated)| (call, Some(stated)));
+        let (call, stated) =
+            text.split_once("==").map_or((&text[..], None), |(call, stated)| (call, Some(stated)));
         if let Some((call, cause)) = call.split_once(" faults") {
             match interpret(module, &Call::parse(module, call).map_err(failure)?) {
                 Err(fault) if fault.message.contains(cause.trim()) => continue,
@@ -182,7 +204,14 @@ fn add_cases<'a>(module: &Module, directive: &Directive<'a>, settings: &Settings
             };
             let reference = reference.map_err(failure)?;
             stated.iter().try_for_each(|stated| stated.check_same(&reference)).map_err(failure)?;
-            cases.push(Case { directive: *directive, text: text.clone(), call, stated: stated.clone(), reference, likeness });
+            cases.push(Case {
+                directive: *directive,
+                text: text.clone(),
+                call,
+                stated: stated.clone(),
+                reference,
+                likeness,
+            });
         }
     }
     Ok(())
@@ -211,7 +240,10 @@ fn substitute(template: &str, variable: &str, value: i64) -> String {
 /// The call with every float rounded to a multiple of 1/4.
 fn with_short_floats(call: &Call) -> Call {
     let shorten = |datum: &Datum| match datum.ty().is_float() {
-        true => Datum::from_numbers(datum.ty(), (0..datum.len()).map(|lane| (datum.number(lane) * 4.0).round() / 4.0)),
+        true => Datum::from_numbers(
+            datum.ty(),
+            (0..datum.len()).map(|lane| (datum.number(lane) * 4.0).round() / 4.0),
+        ),
         false => datum.clone(),
     };
     call.arguments().iter().fold(Call::new(call.function()), |call, argument| match argument {
@@ -227,7 +259,11 @@ fn interpret(module: &Module, call: &Call) -> Result<Outcome> {
 }
 
 /// The generic CPU, this machine's, and those of `cpu:` lines. `--cpu` picks one instead.
-fn targets<'a>(module: &Module, settings: &Settings, extra: impl Iterator<Item = &'a Directive<'a>>) -> Result<Vec<(String, Target)>> {
+fn targets<'a>(
+    module: &Module,
+    settings: &Settings,
+    extra: impl Iterator<Item = &'a Directive<'a>>,
+) -> Result<Vec<(String, Target)>> {
     let target = |description: &str| {
         let (cpu, features) = description.split_once(' ').unwrap_or((description, ""));
         let target = Settings { cpu: Some(cpu.to_owned()), ..settings.clone() }.target(module)?;
@@ -236,13 +272,20 @@ fn targets<'a>(module: &Module, settings: &Settings, extra: impl Iterator<Item =
     match &settings.cpu {
         Some(cpu) => Ok(vec![(cpu.clone(), settings.target(module)?)]),
         None => {
-            let extra = extra.map(|directive| target(directive.text).map_err(|error: Error| directive.error(error)));
+            let extra =
+                extra.map(|directive| target(directive.text).map_err(|error: Error| directive.error(error)));
             ["generic", "native"].into_iter().map(target).chain(extra).collect()
         }
     }
 }
 
-fn run_everywhere(module: &Module, cases: &[Case<'_>], settings: &Settings, targets: &[(String, Target)], tell: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
+fn run_everywhere(
+    module: &Module,
+    cases: &[Case<'_>],
+    settings: &Settings,
+    targets: &[(String, Target)],
+    tell: &mut dyn FnMut(Progress<'_>),
+) -> Result<()> {
     // Levels and CPUs often give the same IR, which need not be interpreted again.
     let mut interpreted: Vec<(String, Vec<Outcome>)> = Vec::new();
     if cases.iter().all(|case| !matches!(case.likeness, Likeness::Free)) {
@@ -252,13 +295,18 @@ fn run_everywhere(module: &Module, cases: &[Case<'_>], settings: &Settings, targ
         for (cpu, target) in targets {
             let setup = format!("-O{level} for {cpu}");
             tell(Progress::Step(&format!("compiling at {setup}")));
-            let mut compiler = Compiler::new(target.clone(), Settings { level: Some(level), ..settings.clone() }.options()?);
+            let mut compiler =
+                Compiler::new(target.clone(), Settings { level: Some(level), ..settings.clone() }.options()?);
             let optimized = compiler.optimize(module.clone())?;
             eprint!("{}", settings.show(compiler.take_report(), Duration::ZERO));
             let text = optimized.to_string();
             let index = interpreted.iter().position(|(known, _)| *known == text).unwrap_or(interpreted.len());
             if index == interpreted.len() {
-                let outcomes = cases.iter().map(|case| case.step(&format!("interpreted after {setup}"), tell, || case.check_optimized(&optimized)));
+                let outcomes = cases.iter().map(|case| {
+                    case.step(&format!("interpreted after {setup}"), tell, || {
+                        case.check_optimized(&optimized)
+                    })
+                });
                 interpreted.push((text, outcomes.collect::<Result<_>>()?));
             }
             match target.check_runs_here() {
@@ -270,8 +318,17 @@ fn run_everywhere(module: &Module, cases: &[Case<'_>], settings: &Settings, targ
     Ok(())
 }
 
-fn run_natively(module: &Module, compiler: &mut Compiler, cases: &[Case<'_>], expected: &[Outcome], setup: &str, tell: &mut dyn FnMut(Progress<'_>)) -> Result<()> {
-    let mut jit = compiler.jit(module.clone()).map_err(|error| Error::at(&error.file, error.line, error.column, format!("at {setup}: {}", error.message)))?;
+fn run_natively(
+    module: &Module,
+    compiler: &mut Compiler,
+    cases: &[Case<'_>],
+    expected: &[Outcome],
+    setup: &str,
+    tell: &mut dyn FnMut(Progress<'_>),
+) -> Result<()> {
+    let mut jit = compiler.jit(module.clone()).map_err(|error| {
+        Error::at(&error.file, error.line, error.column, format!("at {setup}: {}", error.message))
+    })?;
     for (index, (case, expected)) in cases.iter().zip(expected).enumerate() {
         if index > 0 && module.has_variables() {
             jit = compiler.jit(module.clone())?;
@@ -287,7 +344,12 @@ fn run_natively(module: &Module, compiler: &mut Compiler, cases: &[Case<'_>], ex
 }
 
 impl Case<'_> {
-    fn step<T>(&self, how: &str, tell: &mut dyn FnMut(Progress<'_>), work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn step<T>(
+        &self,
+        how: &str,
+        tell: &mut dyn FnMut(Progress<'_>),
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         tell(Progress::Step(&format!("line {}: {}, {how}", self.directive.line, self.text)));
         work().map_err(|error| self.directive.error(format!("{}, {how}: {error}", self.text)))
     }

@@ -62,7 +62,8 @@ fn main() -> ExitCode {
         Command::Cc { arguments } => cc::main(&arguments),
         Command::Cpus => print(cpus().as_bytes()),
         Command::Passes => {
-            let rows = hemi::passes().map(|pass| format!("{:18}-{:?}  {}\n", pass.name, pass.level, pass.summary));
+            let rows =
+                hemi::passes().map(|pass| format!("{:18}-{:?}  {}\n", pass.name, pass.level, pass.summary));
             print(rows.collect::<String>().as_bytes())
         }
         Command::Completions { shell } => {
@@ -88,7 +89,8 @@ fn cpus() -> String {
         let features = model.features().collect::<Vec<_>>().join(" ");
         format!("{}\n", format!("{mark} {:16}{:9}{features}", model.name(), model.arch()).trim_end())
     };
-    let rows: String = Model::all().map(|model| row(if model.name() == host.name() { '*' } else { ' ' }, &model)).collect();
+    let rows: String =
+        Model::all().map(|model| row(if model.name() == host.name() { '*' } else { ' ' }, &model)).collect();
     format!("{rows}\n* `--cpu native` is this model with this machine's features:\n{}", row(' ', &host))
 }
 

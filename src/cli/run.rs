@@ -11,7 +11,7 @@ use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .hemi or .ll file, or - for standard input
+    /// A .hemi, .hbc or .ll file, or - for standard input
     input: PathBuf,
     /// The function to call
     #[arg(long, value_name = "NAME", default_value = "main")]
@@ -38,7 +38,11 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         return Err(Error::at(&arguments.input.display().to_string(), 0, 0, message).into());
     }
     let call = if entry == "main" { None } else { Some(parse_call(&module, entry, values)?) };
-    let strings: Vec<&[u8]> = [arguments.input.as_os_str()].into_iter().chain(values.iter().map(|value| &**value)).map(|string| string.as_encoded_bytes()).collect();
+    let strings: Vec<&[u8]> = [arguments.input.as_os_str()]
+        .into_iter()
+        .chain(values.iter().map(|value| &**value))
+        .map(|string| string.as_encoded_bytes())
+        .collect();
     let cpu = arguments.settings.cpu.clone().or(Some("native".to_owned()));
     let settings = Settings { cpu, ..arguments.settings.clone() };
     let mut compiler = settings.compiler(&module)?;
@@ -80,6 +84,9 @@ fn parse_call(module: &Module, entry: &str, values: &[OsString]) -> Result<Call>
 /// One line for each result, then one for each array.
 fn print_outcome(outcome: &Outcome) -> Result<ExitCode> {
     let results = outcome.results.iter().map(|result| format!("{result}\n"));
-    let arrays = outcome.arrays.iter().map(|array| format!("{}{{{}}}\n", array.ty(), array.to_string().trim_matches(['[', ']'])));
+    let arrays = outcome
+        .arrays
+        .iter()
+        .map(|array| format!("{}{{{}}}\n", array.ty(), array.to_string().trim_matches(['[', ']'])));
     crate::print(results.chain(arrays).collect::<String>().as_bytes())
 }

@@ -144,7 +144,12 @@ impl Settings {
             let times: Vec<_> = [("read", reading)].into_iter().chain(report.times).collect();
             let total: Duration = times.iter().map(|(_, time)| time).sum();
             for (pass, time) in times.into_iter().chain([("total", total)]) {
-                _ = writeln!(text, "{pass:18}{:10.3} ms{:6.1}%", time.as_secs_f64() * 1e3, 100.0 * time.div_duration_f64(total));
+                _ = writeln!(
+                    text,
+                    "{pass:18}{:10.3} ms{:6.1}%",
+                    time.as_secs_f64() * 1e3,
+                    100.0 * time.div_duration_f64(total)
+                );
             }
         }
         text

@@ -35,7 +35,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(file) = std::env::var_os(CHILD_FILE) {
         return child(Path::new(&file), arguments);
     }
-    arguments.settings.options()?;
+    drop(arguments.settings.options()?);
     let files = find_files(&arguments.files)?;
     let jobs = arguments.settings.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let (queue, failures, skipped) = (Mutex::new(files.iter()), Mutex::new(0), Mutex::new(BTreeSet::new()));
@@ -56,8 +56,15 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         }
     });
     let failures = failures.into_inner().expect(poisoned);
-    let skips = skipped.into_inner().expect(poisoned).into_iter().map(|reason| format!("interpreted only: {reason}\n"));
-    crate::print(format!("{}{} passed, {failures} failed\n", skips.collect::<String>(), files.len() - failures).as_bytes())?;
+    let skips = skipped
+        .into_inner()
+        .expect(poisoned)
+        .into_iter()
+        .map(|reason| format!("interpreted only: {reason}\n"));
+    crate::print(
+        format!("{}{} passed, {failures} failed\n", skips.collect::<String>(), files.len() - failures)
+            .as_bytes(),
+    )?;
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -67,8 +74,11 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
         let unreadable = |message: String| Error::at(&path.display().to_string(), 0, 0, message);
         let before = files.len();
         for entry in walkdir::WalkDir::new(path).sort_by_file_name() {
-            let entry = entry.map_err(|error| unreadable(error.io_error().map_or(error.to_string(), ToString::to_string)))?;
-            let is_test = entry.path().extension().is_some_and(|extension| extension == "hemi" || extension == "ll");
+            let entry = entry.map_err(|error| {
+                unreadable(error.io_error().map_or(error.to_string(), ToString::to_string))
+            })?;
+            let is_test =
+                entry.path().extension().is_some_and(|extension| extension == "hemi" || extension == "ll");
             if !entry.path().is_dir() && (is_test || entry.depth() == 0) {
                 files.push(entry.into_path());
             }
@@ -82,15 +92,22 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
 
 /// Tests a file. Returns what was skipped, or the story of the failure.
 fn run_child(file: &Path) -> std::result::Result<Vec<String>, String> {
-    let run = |program| Command::new(program).args(std::env::args_os().skip(1)).env(CHILD_FILE, file).output();
-    let output = std::env::current_exe().and_then(run).map_err(|error| format!("cannot start hemi: {error}"))?;
-    let (printed, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let run =
+        |program| Command::new(program).args(std::env::args_os().skip(1)).env(CHILD_FILE, file).output();
+    let output =
+        std::env::current_exe().and_then(run).map_err(|error| format!("cannot start hemi: {error}"))?;
+    let (printed, errors) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let marked = |mark| printed.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
     let last_step = marked(STEP).next_back();
     match output.status.code() {
         Some(0) if last_step == Some("done") => Ok(marked(SKIP).map(str::to_owned).collect()),
         Some(1) if !errors.is_empty() => Err(errors.into_owned()),
-        _ => Err(format!("{errors}the test ended with {} at {}", output.status, last_step.unwrap_or("its start"))),
+        _ => Err(format!(
+            "{errors}the test ended with {} at {}",
+            output.status,
+            last_step.unwrap_or("its start")
+        )),
     }
 }
 

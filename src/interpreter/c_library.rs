@@ -39,7 +39,9 @@ pub fn define(machine: &mut Interpreter<'_>) {
 }
 
 const FUNCTIONS: [(&str, Function); 11] = [
-    ("malloc", |memory, args| allocate(memory, argument(args, 0)?).map(|address| Some(Datum::address(address)))),
+    ("malloc", |memory, args| {
+        allocate(memory, argument(args, 0)?).map(|address| Some(Datum::address(address)))
+    }),
     ("calloc", |memory, args| {
         let size = argument(args, 0)?.saturating_mul(argument(args, 1)?);
         let address = allocate(memory, size)?;
@@ -49,11 +51,17 @@ const FUNCTIONS: [(&str, Function); 11] = [
         0 => Ok(None),
         address => memory.free(address).map(|()| None),
     }),
-    ("exit", |_, args| Err(Fault::new(FaultKind::Exit(argument(args, 0)? as i32), "the program called `exit`"))),
+    ("exit", |_, args| {
+        Err(Fault::new(FaultKind::Exit(argument(args, 0)? as i32), "the program called `exit`"))
+    }),
     ("abort", |_, _| Err(Fault::new(FaultKind::Trap, "the program called `abort`"))),
-    ("strlen", |memory, args| Ok(Some(Datum::new(Type::I64, memory.read_c_string(argument(args, 0)?)?.len() as u128)))),
+    ("strlen", |memory, args| {
+        Ok(Some(Datum::new(Type::I64, memory.read_c_string(argument(args, 0)?)?.len() as u128)))
+    }),
     ("strcmp", |memory, args| {
-        Ok(int(memory.read_c_string(argument(args, 0)?)?.cmp(memory.read_c_string(argument(args, 1)?)?) as i64))
+        Ok(int(
+            memory.read_c_string(argument(args, 0)?)?.cmp(memory.read_c_string(argument(args, 1)?)?) as i64
+        ))
     }),
     ("memcmp", |memory, args| {
         let size = argument(args, 2)?;
@@ -69,7 +77,9 @@ const FUNCTIONS: [(&str, Function); 11] = [
 
 pub fn argument(args: &[Datum], index: usize) -> Result<u64, Fault> {
     match args.get(index) {
-        Some(value) if value.is_open() => Err(Fault::new(FaultKind::OpenValue, format!("argument {} is open", index + 1))),
+        Some(value) if value.is_open() => {
+            Err(Fault::new(FaultKind::OpenValue, format!("argument {} is open", index + 1)))
+        }
         Some(value) => Ok(value.bits() as u64),
         None => Err(Fault::new(FaultKind::Call, format!("argument {} is missing", index + 1))),
     }
@@ -85,5 +95,7 @@ fn allocate(memory: &mut Memory, size: u64) -> Result<u64, Fault> {
 
 fn print(bytes: &[u8]) -> Result<Option<Datum>, Fault> {
     let written = std::io::stdout().write_all(bytes);
-    written.map(|()| int(bytes.len() as i64)).map_err(|error| Fault::new(FaultKind::Host, format!("cannot print: {error}")))
+    written
+        .map(|()| int(bytes.len() as i64))
+        .map_err(|error| Fault::new(FaultKind::Host, format!("cannot print: {error}")))
 }

@@ -36,7 +36,9 @@ impl<'m> Interpreter<'m> {
         self.machine.define(name, move |_, args| {
             let results = function(&args.iter().map(Datum::from_interpreter).collect::<Vec<_>>());
             let results = results.map_err(|error| Fault::new(FaultKind::Host, error.message))?;
-            let typed = |result: &Datum| result.to_interpreter(result.ty().try_with_lanes(result.len()).unwrap_or(result.ty()));
+            let typed = |result: &Datum| {
+                result.to_interpreter(result.ty().try_with_lanes(result.len()).unwrap_or(result.ty()))
+            };
             Ok(results.iter().map(typed).collect())
         });
     }
@@ -74,7 +76,10 @@ impl<'m> Interpreter<'m> {
         let mut arrays = Vec::new();
         for (array, &address) in call.arrays().zip(&addresses) {
             let (memory, size) = (&mut self.machine.memory, array.as_bytes().len() as u64);
-            arrays.push(Datum::from_bytes(array.ty(), memory.read(address, size)?).with_open_bits(memory.open_bits(address, size)?));
+            arrays.push(
+                Datum::from_bytes(array.ty(), memory.read(address, size)?)
+                    .with_open_bits(memory.open_bits(address, size)?),
+            );
             memory.free(address)?;
         }
         Ok(Outcome::new(results.iter().map(Datum::from_interpreter).collect(), arrays, &addresses))
@@ -115,10 +120,14 @@ impl<'m> Interpreter<'m> {
 /// How many of `argc`, `argv` and `envp` a `main` takes.
 pub(crate) fn main_parameter_count(function: &str, signature: Option<&crate::Signature>) -> Result<usize> {
     let function = function.escape_debug();
-    let signature = signature.ok_or_else(|| crate::Error::new(format!("the module defines no function @{function}")))?;
-    let (params, results): (Vec<Type>, Vec<Type>) = (signature.param_types().collect(), signature.result_types().collect());
+    let signature =
+        signature.ok_or_else(|| crate::Error::new(format!("the module defines no function @{function}")))?;
+    let (params, results): (Vec<Type>, Vec<Type>) =
+        (signature.param_types().collect(), signature.result_types().collect());
     if [Type::I32, Type::PTR, Type::PTR].starts_with(&params) && [Type::I32].starts_with(&results) {
         return Ok(params.len());
     }
-    Err(crate::Error::new(format!("@{function} must take `()` or `(i32, ptr)`, and return an i32 or nothing")))
+    Err(crate::Error::new(format!(
+        "@{function} must take `()` or `(i32, ptr)`, and return an i32 or nothing"
+    )))
 }

@@ -34,11 +34,26 @@ pub fn format(memory: &Memory, args: &[Datum]) -> Result<Vec<u8>, Fault> {
         };
         let conversion = rest.split_off_first().copied().unwrap_or(b'?');
         let has = |flag| flags.contains(&flag);
-        let plus = if has(b'+') { "+" } else if has(b' ') { " " } else { "" };
+        let plus = if has(b'+') {
+            "+"
+        } else if has(b' ') {
+            " "
+        } else {
+            ""
+        };
         let (prefix, mut body, pads_with_zeros) = match conversion.to_ascii_lowercase() {
             b'%' => ("", b"%".to_vec(), false),
             b'c' => ("", vec![next()? as u8], false),
-            b's' => ("", memory.read_c_string(next()?)?.iter().copied().take(precision.unwrap_or(usize::MAX)).collect(), false),
+            b's' => (
+                "",
+                memory
+                    .read_c_string(next()?)?
+                    .iter()
+                    .copied()
+                    .take(precision.unwrap_or(usize::MAX))
+                    .collect(),
+                false,
+            ),
             b'p' => ("0x", format!("{:x}", next()?).into_bytes(), false),
             kind @ (b'd' | b'i' | b'u' | b'x' | b'o') => {
                 let unsigned = next()? << (64 - bits) >> (64 - bits);
@@ -46,7 +61,10 @@ pub fn format(memory: &Memory, args: &[Datum]) -> Result<Vec<u8>, Fault> {
                 let marked = has(b'#') && unsigned != 0;
                 let (prefix, digits) = match kind {
                     b'u' => ("", unsigned.to_string()),
-                    b'x' => (if marked { ["0X", "0x"][usize::from(conversion == kind)] } else { "" }, format!("{unsigned:x}")),
+                    b'x' => (
+                        if marked { ["0X", "0x"][usize::from(conversion == kind)] } else { "" },
+                        format!("{unsigned:x}"),
+                    ),
                     b'o' => ("", format!("{}{unsigned:o}", if marked { "0" } else { "" })),
                     _ => (if signed < 0 { "-" } else { plus }, signed.unsigned_abs().to_string()),
                 };
@@ -66,7 +84,8 @@ pub fn format(memory: &Memory, args: &[Datum]) -> Result<Vec<u8>, Fault> {
         if conversion.is_ascii_uppercase() {
             body.make_ascii_uppercase();
         }
-        let padding = |byte| vec![byte; (width.unsigned_abs() as usize).saturating_sub(prefix.len() + body.len())];
+        let padding =
+            |byte| vec![byte; (width.unsigned_abs() as usize).saturating_sub(prefix.len() + body.len())];
         output.extend(match (has(b'-') || width < 0, has(b'0') && pads_with_zeros) {
             (true, _) => [prefix.as_bytes(), &body, &padding(b' ')].concat(),
             (false, true) => [prefix.as_bytes(), &padding(b'0'), &body].concat(),
@@ -97,7 +116,9 @@ fn float(kind: u8, magnitude: f64, precision: usize, keeps_point: bool) -> Strin
         _ => (mantissa.to_owned(), format!("e{exponent:+03}")),
     };
     match digits.contains('.') {
-        true if kind == b'g' && !keeps_point => digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len()),
+        true if kind == b'g' && !keeps_point => {
+            digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len())
+        }
         false if keeps_point => digits.push('.'),
         _ => {}
     }

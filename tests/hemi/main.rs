@@ -1,0 +1,60 @@
+//! Tests of the `hemi` crate and command, in one program so that they link once.
+
+mod files;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn hemi() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_hemi"))
+}
+
+/// `$CLANG`, or clang 19. Without it, the tests fail: `scripts/test` installs it.
+fn clang() -> Command {
+    Command::new(std::env::var_os("CLANG").unwrap_or("clang-19".into()))
+}
+
+fn output_of(command: &mut Command) -> Output {
+    command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Runs a command that must succeed, and gives what it printed.
+#[track_caller]
+fn succeed(command: &mut Command) -> String {
+    let output = output_of(command);
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}{}",
+        output.status,
+        text(&output.stdout),
+        text(&output.stderr)
+    );
+    text(&output.stdout)
+}
+
+/// Runs `hemi test`. Its summary names what this machine could not run, so it bypasses the capture.
+#[track_caller]
+fn run_file_tests(path: &Path) {
+    let summary = succeed(hemi().arg("test").arg(path));
+    for line in summary.lines().filter(|line| line.starts_with("interpreted only")) {
+        std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
+    }
+}
+
+/// The C files in a folder of the project.
+fn c_files(folder: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<PathBuf> =
+        entries.filter(|path| path.extension().is_some_and(|extension| extension == "c")).collect();
+    files.sort();
+    assert!(!files.is_empty(), "{folder} has no C file");
+    files
+}
