@@ -37,6 +37,22 @@ impl Compiler {
         std::mem::take(&mut self.report)
     }
 
+    /// Applies the options that change what a module computes, [`Options::simulate`] and
+    /// [`Options::accumulation`], so that the [`Interpreter`](crate::Interpreter) gives what compiled
+    /// code gives. Every way to compile applies them itself.
+    ///
+    /// # Errors
+    ///
+    /// If the module is malformed.
+    pub fn prepare(&mut self, mut module: Module) -> Result<Module> {
+        module.verify()?;
+        let options = hemi_opt::Options { level: crate::Level::O0, ..self.options.passes.clone() };
+        let mut notes = hemi_opt::Report::default();
+        hemi_opt::prepare(&mut module.inner, &self.target.model().0, &options, &mut notes);
+        self.report.absorb(notes, &module.inner);
+        Ok(module)
+    }
+
     /// Runs the passes that work on IR. The result is still IR for any target.
     ///
     /// # Errors

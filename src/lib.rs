@@ -66,7 +66,7 @@ pub use hemi_ir::{
     FloatKind, Inlining, IntCond, Linkage, MemoryOrder, Param, Passing, Scalar, Signature, Symbol, Type,
     Value,
 };
-pub use hemi_opt::{FpContract, Level, RemarkKind};
+pub use hemi_opt::{Accumulation, FpContract, Level, RemarkKind, SimulationMode};
 pub use interpreter::Interpreter;
 #[cfg(feature = "jit")]
 pub use jit::Jit;

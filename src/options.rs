@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use crate::microarch::Model;
-use crate::{Error, FpContract, Level, Result};
+use crate::{Accumulation, Error, FloatKind, FpContract, Level, Result, SimulationMode};
 
 pub(crate) const SCHEDULE: &str = "schedule";
 pub(crate) const ALIGN_LOOPS: &str = "align-loops";
@@ -65,6 +65,39 @@ impl Options {
     pub fn fp_contract(mut self, contract: FpContract) -> Options {
         self.passes.contract = contract;
         self
+    }
+
+    /// Makes f32 arithmetic round as if it were in a narrow format. Memory and calls keep their types.
+    ///
+    /// # Errors
+    ///
+    /// If the format is not narrower than f32.
+    pub fn simulate(mut self, format: FloatKind, mode: SimulationMode) -> Result<Options> {
+        if format.bits() >= FloatKind::F32.bits() {
+            return Err(Error::new(format!(
+                "cannot simulate {}: it is not narrower than f32",
+                format.name()
+            )));
+        }
+        self.passes.simulation = Some(hemi_opt::Simulation { format, mode });
+        Ok(self)
+    }
+
+    /// How sums of narrow floats are accumulated. A rule that fires makes a remark, and a `tracing`
+    /// event with the target `hemi::accumulate`.
+    ///
+    /// # Errors
+    ///
+    /// If a scale's power is out of range.
+    pub fn accumulation(mut self, accumulation: Accumulation) -> Result<Options> {
+        // The square of the scale must fit in f16.
+        if let Accumulation::Scaled(power @ (0 | 8..)) = accumulation {
+            return Err(Error::new(format!(
+                "cannot scale by 2 to the power {power}: the power is from 1 to 7"
+            )));
+        }
+        self.passes.accumulation = accumulation;
+        Ok(self)
     }
 
     /// On how many threads to generate code. The output is the same for any number.

@@ -80,9 +80,11 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
     }
     let module = module?;
     let checks = check_output(&module, &directives, &settings, tell)?;
+    // Options such as `--simulate` change what the reference computes too.
+    let prepared = settings.compiler(&module)?.prepare(module.clone())?;
     let mut cases = Vec::new();
     for directive in named("run") {
-        add_cases(&module, directive, &settings, &mut cases, tell)?;
+        add_cases(&prepared, directive, &settings, &mut cases, tell)?;
     }
     if checks == 0 && named("run").next().is_none() {
         return Err(Error::at(&file, 0, 0, "the file has no `run:`, `check:` or `error:` line"));

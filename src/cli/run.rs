@@ -48,10 +48,9 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let mut compiler = settings.compiler(&module)?;
 
     if arguments.interpret {
-        if settings.level.is_some() {
-            module = compiler.optimize(module)?;
-            eprint!("{}", settings.show(compiler.take_report(), time));
-        }
+        module =
+            if settings.level.is_some() { compiler.optimize(module)? } else { compiler.prepare(module)? };
+        eprint!("{}", settings.show(compiler.take_report(), time));
         let mut interpreter = Interpreter::new(&module)?;
         interpreter.watch_floats(arguments.watch_floats);
         let finished = match &call {

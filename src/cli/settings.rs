@@ -8,7 +8,10 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use hemi::microarch::Model;
-use hemi::{Compiler, Error, FpContract, Level, Module, Options, RemarkKind, Report, Target};
+use hemi::{
+    Accumulation, Compiler, Error, FloatKind, FpContract, Level, Module, Options, RemarkKind, Report,
+    SimulationMode, Target,
+};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Compilation", args_override_self = true)]
@@ -28,6 +31,13 @@ pub struct Settings {
     /// Where a multiplication and an addition may fuse [default: on]
     #[arg(long, value_name = "WHERE")]
     pub fp_contract: Option<Contraction>,
+    /// Round f32 arithmetic as if it were in f16, bf16, e4m3, e5m2 or e2m1. Sums stay in f32, unless
+    /// `:full` follows
+    #[arg(long, value_name = "FORMAT[:storage|:full]", value_parser = parse_simulation)]
+    pub simulate: Option<(FloatKind, SimulationMode)>,
+    /// Keep sums of narrow floats safe: in f32, or `scaled` by 2^-POWER before squaring [default POWER: 2]
+    #[arg(long, value_name = "f32|scaled[:POWER]", value_parser = parse_accumulation)]
+    pub accumulate: Option<Accumulation>,
     /// Leave passes out; `hemi passes` lists them
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     pub disable_pass: Vec<String>,
@@ -66,6 +76,31 @@ pub enum RemarkFormat {
     Text,
     /// One object on each line
     Json,
+}
+
+fn parse_simulation(text: &str) -> Result<(FloatKind, SimulationMode), String> {
+    let (name, mode) = match text.split_once(':') {
+        None => (text, SimulationMode::Storage),
+        Some((name, "storage")) => (name, SimulationMode::Storage),
+        Some((name, "full")) => (name, SimulationMode::Full),
+        Some(_) => return Err("the modes are storage and full".into()),
+    };
+    let narrow = || FloatKind::ALL.iter().copied().filter(|kind| kind.bits() < FloatKind::F32.bits());
+    let names = || narrow().map(FloatKind::name).collect::<Vec<_>>().join(", ");
+    Ok((
+        narrow().find(|kind| kind.name() == name).ok_or_else(|| format!("the formats are {}", names()))?,
+        mode,
+    ))
+}
+
+fn parse_accumulation(text: &str) -> Result<Accumulation, String> {
+    let rule = match text {
+        "f32" => Some(Accumulation::F32),
+        "scaled" => Some(Accumulation::Scaled(2)),
+        _ => text.strip_prefix("scaled:").and_then(|power| power.parse().ok()).map(Accumulation::Scaled),
+    };
+    let rule = rule.ok_or("the rules are f32, scaled and scaled:POWER")?;
+    Options::default().accumulation(rule).map(|_| rule).map_err(|error| error.message)
 }
 
 /// A module, and how long it took to read.
@@ -123,6 +158,11 @@ impl Settings {
             .remarks(self.remarks.is_some())
             .time_passes(self.time_passes)
             .verify_each(self.verify_each);
+        options = self
+            .simulate
+            .into_iter()
+            .try_fold(options, |options, (format, mode)| options.simulate(format, mode))?;
+        options = options.accumulation(self.accumulate.unwrap_or_default())?;
         options = self.disable_pass.iter().try_fold(options, |options, pass| options.disable_pass(pass))?;
         options = self.enable_pass.iter().try_fold(options, |options, pass| options.enable_pass(pass))?;
         self.print_after.iter().try_fold(options, |options, pass| options.print_after(pass))

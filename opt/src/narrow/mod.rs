@@ -42,8 +42,3 @@ pub enum Accumulation {
     /// squared, and the factor is restored after the division by the count. Other sums are in f32.
     Scaled(u8),
 }
-
-impl Accumulation {
-    /// The largest power in [`Accumulation::Scaled`]: the factor that is restored must fit in f16.
-    pub const MAX_SCALE: u8 = 7;
-}
