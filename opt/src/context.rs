@@ -32,6 +32,15 @@ pub(crate) struct Flow {
     pub(crate) loops: Loops,
 }
 
+impl Flow {
+    pub(crate) fn new(func: &Function) -> Flow {
+        let cfg = Cfg::new(func);
+        let dominators = Dominators::new(&cfg);
+        let loops = Loops::new(&cfg, &dominators);
+        Flow { cfg, dominators, loops }
+    }
+}
+
 /// The state of the optimizer while it works on one function.
 pub(crate) struct Context<'a> {
     pub(crate) symbols: &'a Symbols,
@@ -67,13 +76,7 @@ impl<'a> Context<'a> {
 
     /// The analyses of control flow, which are kept until it changes.
     pub(crate) fn flow(&mut self, func: &Function) -> Rc<Flow> {
-        let analyse = || {
-            let cfg = Cfg::new(func);
-            let dominators = Dominators::new(&cfg);
-            let loops = Loops::new(&cfg, &dominators);
-            Rc::new(Flow { cfg, dominators, loops })
-        };
-        self.flow.get_or_insert_with(analyse).clone()
+        self.flow.get_or_insert_with(|| Rc::new(Flow::new(func))).clone()
     }
 
     /// Drops the analyses that a change made stale. The pipeline calls it after each pass.

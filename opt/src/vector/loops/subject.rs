@@ -128,8 +128,8 @@ impl<'a> Subject<'a> {
             );
         }
         // Variance only rises, and each further round has carried it around an inner loop.
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
+        loop {
+            let mut changed = false;
             for &block in self.blocks() {
                 for (index, &param) in func.params(block).iter().enumerate().filter(|_| block != header) {
                     let mut args = self
@@ -144,7 +144,7 @@ impl<'a> Subject<'a> {
                         } else {
                             Variance::Data
                         };
-                        changed |= self.variance.insert(param, own) != Some(own) && self.is_outer;
+                        changed |= self.variance.insert(param, own) != Some(own);
                     }
                 }
                 for (inst, result) in func
@@ -163,8 +163,11 @@ impl<'a> Subject<'a> {
                     let own = operands
                         .map(|most| if is_index { most } else { Variance::Data })
                         .max(needs_mask.then_some(Variance::Data));
-                    self.variance.extend(own.map(|own| (result, own)));
+                    changed |= own.is_some_and(|own| self.variance.insert(result, own) != Some(own));
                 }
+            }
+            if !changed || !self.is_outer {
+                return;
             }
         }
     }

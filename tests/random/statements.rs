@@ -1,0 +1,272 @@
+//! Random statements: loop nests that tempt the vectorizers, and the control flow around them.
+
+use hemi_ir::Type;
+
+use crate::expressions::literal;
+use crate::program::{ARRAYS, Amount, Counter, INTEGERS, STRUCT_BYTES, Writer};
+
+/// The slot after the two structs.
+const FLOAT_SUM: &str = "$s3";
+
+impl Writer {
+    /// Writes the whole function, and returns a hash of its variables.
+    pub fn function_body(&mut self) -> String {
+        let structs = [(); 2].map(|()| self.slot(STRUCT_BYTES));
+        structs
+            .iter()
+            .zip([0x5a, 0])
+            .for_each(|(slot, byte)| self.line(format!("memset {slot}, {byte}, {STRUCT_BYTES}")));
+        let sum = self.slot(8);
+        self.line(format!("store {sum}, f64 0.0"));
+        for index in 0..6 {
+            let ty = if index < 2 { Type::I32 } else { self.any_type() };
+            let variable = self.variable(ty);
+            self.variables.push((variable, ty));
+        }
+        for _ in 0..self.random.u8(1..=2) {
+            if self.one_in(4) { self.statements(3, None) } else { self.counted_loop(2) }
+        }
+        let mut parts = [&self.variables[..], &[(sum, Type::F64)]].concat();
+        for (slot, offset) in
+            structs.iter().flat_map(|slot| (0..STRUCT_BYTES).step_by(8).map(move |offset| (slot, offset)))
+        {
+            parts.push((self.value(Type::PTR, format!("ptradd {slot}, {offset}")), Type::I64));
+        }
+        parts.into_iter().fold(literal(Type::I64, 0), |hash, (address, ty)| {
+            let mut value = self.value(ty, format!("load {address}"));
+            if ty.is_float() {
+                value = self.value(ty, format!("fmul {value}, 64.0"));
+            }
+            let (wide, spread) =
+                (self.convert(value, ty, Type::I64), self.value(Type::I64, format!("mul {hash}, 1000003")));
+            self.value(Type::I64, format!("add {spread}, {wide}"))
+        })
+    }
+
+    fn variable(&mut self, ty: Type) -> String {
+        let (slot, first) = (self.slot(ty.bytes()), self.constant(ty));
+        self.line(format!("store {slot}, {first}"));
+        slot
+    }
+
+    /// `exit` is where a `break` goes.
+    fn statements(&mut self, depth: u32, exit: Option<&str>) {
+        for _ in 0..self.pick(&[1, 1, 1, 2, 2, 3]) {
+            let is_in_loop = !self.counters.is_empty();
+            match self.random.u8(..40) {
+                0..7 if depth > 0 => self.conditional(depth - 1, exit),
+                7 if depth > 0 => self.switch(depth - 1, exit),
+                8..13 if depth > 0 && self.counters.len() < 2 => self.counted_loop(depth - 1),
+                13..17 => self.neighbours(),
+                17..23 => self.reduction(),
+                23 | 24 => {
+                    let (slot, ty) = self.pick(&self.variables.clone());
+                    let value = self.expression(ty, 2);
+                    self.line(format!("store {slot}, {value}"));
+                }
+                25..34 if !is_in_loop || self.one_in(12) => self.struct_update(),
+                34 if exit.is_some() && self.random.bool() => {
+                    let (condition, next) = (self.condition(1), self.name("b"));
+                    self.line(format!("branch {condition}, {}, {next}", exit.unwrap()));
+                    self.label(&next);
+                }
+                _ => self.store_element(),
+            }
+        }
+    }
+
+    fn store_element(&mut self) {
+        let array = if self.one_in(5) { self.random.usize(..ARRAYS) } else { 0 };
+        let depth = self.random.u32(..4);
+        let (value, address) = (self.expression(self.elements[array], depth), self.element(array));
+        self.line(format!("store {address}, {value}, align 1"));
+    }
+
+    /// Like stores to neighbouring elements, with now and then one that differs.
+    fn neighbours(&mut self) {
+        let (count, start) = (self.pick(&[2, 2, 3, 4, 4, 8]), self.random.clone());
+        let mut after = self.random.fork();
+        self.stride = Some(count);
+        for lane in 0..count {
+            self.lane = lane;
+            self.random = if after.u8(..12) == 0 { after.fork() } else { start.clone() };
+            self.store_element();
+        }
+        (self.random, self.lane, self.stride) = (after, 0, None);
+    }
+
+    fn reduction(&mut self) {
+        if self.one_in(4) {
+            return self.float_sum();
+        }
+        let (slot, ty) = self.pick(&self.variables.clone());
+        let term = if ty == Type::I32 && self.random.bool() {
+            let factors = [(); 2].map(|()| {
+                let narrow = self.pick(&INTEGERS[..2]);
+                let value = self.expression(narrow, 0);
+                self.convert(value, narrow, ty)
+            });
+            self.value(ty, format!("mul {}", factors.join(", ")))
+        } else {
+            self.expression(ty, 2)
+        };
+        let opcode = match ty.is_float() {
+            true => self.pick(&["fadd", "fmax", "fmin"]),
+            false => {
+                self.pick(&["add", "add", "add", "add", "sub", "mul", "xor", "and", "or", "smin", "umax"])
+            }
+        };
+        let old = self.value(ty, format!("load {slot}"));
+        let new = self.value(ty, format!("{opcode} {old}, {term}"));
+        self.line(format!("store {slot}, {new}"));
+    }
+
+    /// A sum of small integers in `f64`, which is exact in any order.
+    fn float_sum(&mut self) {
+        let any = self.expression(Type::I32, 1);
+        let small = self.value(Type::I32, format!("and {any}, 15"));
+        let (term, old) = (
+            self.value(Type::F64, format!("stof {small}")),
+            self.value(Type::F64, format!("load {FLOAT_SUM}")),
+        );
+        let operation = self
+            .pick(&[format!("fadd reassoc {old}, {term}"), format!("fmuladd reassoc {term}, -2.0, {old}")]);
+        let new = self.value(Type::F64, operation);
+        self.line(format!("store {FLOAT_SUM}, {new}"));
+    }
+
+    fn struct_update(&mut self) {
+        let (bytes, ty) = (self.pick(&[0, 3, 4, 8, 8, 12, 16, 24]), self.pick(&INTEGERS));
+        let line = match self.random.u8(..12) {
+            0 | 1 => format!("memmove {}, {}, {bytes}", self.field(bytes), self.field(bytes)),
+            2 => format!("memset {}, {}, {bytes}", self.field(bytes), self.expression(Type::I8, 0)),
+            3 => format!("call @bump({}, {})", self.field(4), self.expression(Type::I32, 1)),
+            4 | 5 => {
+                let vector = self.pick(&[
+                    Type::I32.with_lanes(2),
+                    Type::I16.with_lanes(3),
+                    Type::I32.with_lanes(4),
+                    Type::I128,
+                ]);
+                let from = self.field(vector.bytes());
+                let old = self.value(vector, format!("load {from}, align 1"));
+                format!(
+                    "store {}, {}, align 1",
+                    self.field(vector.bytes()),
+                    self.value(vector, format!("add {old}, 3"))
+                )
+            }
+            _ => format!("store {}, {}, align 1", self.field(ty.bytes()), self.expression(ty, 3)),
+        };
+        self.line(line);
+    }
+
+    fn conditional(&mut self, depth: u32, exit: Option<&str>) {
+        let [then, otherwise, join] = [(); 3].map(|()| self.name("b"));
+        let mut condition = self.condition(1);
+        if self.one_in(3) {
+            // A short-circuit `&&`, through a variable.
+            let (flag, [second, merged]) = (self.variable(Type::I8), [(); 2].map(|()| self.name("b")));
+            self.line(format!("branch {condition}, {second}, {merged}"));
+            self.label(&second);
+            let other = self.condition(1);
+            let other = self.value(Type::I8, format!("zext {other}"));
+            self.line(format!("store {flag}, {other}"));
+            self.line(format!("jump {merged}"));
+            self.label(&merged);
+            let flag = self.value(Type::I8, format!("load {flag}"));
+            condition = self.value(Type::BOOL, format!("icmp eq {flag}, 1"));
+        }
+        self.line(format!("branch {condition}, {then}, {otherwise}"));
+        // Arms that store to the same address.
+        let same = self.one_in(3).then(|| self.random.fork());
+        for (arm, is_empty) in [(then, false), (otherwise, self.random.bool())] {
+            self.label(&arm);
+            if let Some(same) = same.clone() {
+                let value = self.expression(self.elements[0], 1);
+                let own = std::mem::replace(&mut self.random, same);
+                let address = self.element(0);
+                self.random = own;
+                self.line(format!("store {address}, {value}, align 1"));
+            } else if !is_empty {
+                self.statements(depth, exit);
+            }
+            self.line(format!("jump {join}"));
+        }
+        self.label(&join);
+    }
+
+    fn switch(&mut self, depth: u32, exit: Option<&str>) {
+        let arms = [(); 4].map(|()| self.name("b"));
+        let any = self.expression(Type::I32, 1);
+        let selector = self.value(Type::I32, format!("and {any}, 3"));
+        self.line(format!("switch {selector}, {}, [0: {}, 2: {}]", arms[2], arms[0], arms[1]));
+        for index in 0..3 {
+            self.label(&arms[index]);
+            self.statements(depth, exit);
+            let next = self.pick(&[index + 1, 3]);
+            self.line(format!("jump {}", arms[next]));
+        }
+        self.label(&arms[3]);
+    }
+
+    fn counted_loop(&mut self, depth: u32) {
+        let (ty, is_signed) = (self.pick(&[Type::I32, Type::I64]), !self.one_in(4));
+        let (low, step) = (self.pick(&[0, 0, 0, 1, 3]), self.pick(&[1, 1, 1, 1, 1, 2, 3]));
+        let top = if self.one_in(4) {
+            Amount { of_n: 0, constant: self.pick(&[1, 3, 4, 8, 13, 16, 33]) }
+        } else {
+            Amount { of_n: 1, constant: 0 }
+        };
+        let (bottom, limit) = (
+            literal(ty, low.into()),
+            if top.of_n == 0 { literal(ty, top.constant.into()) } else { self.size(ty) },
+        );
+        let (is_down, is_inclusive) = (is_signed && self.one_in(5), self.one_in(5));
+        let cond = match (is_down, is_inclusive, is_signed) {
+            (false, false, _) if low == 0 && step == 1 && self.one_in(4) => "ne",
+            (true, ..) => ["sgt", "sge"][usize::from(is_inclusive)],
+            (false, _, true) => ["slt", "sle"][usize::from(is_inclusive)],
+            (false, _, false) => ["ult", "ule"][usize::from(is_inclusive)],
+        };
+        let (first, bound, step) = if is_down { (limit, bottom, -step) } else { (bottom, limit, step) };
+        let last = Amount { constant: top.constant - i64::from(!is_down && !is_inclusive), ..top };
+        let counter = Counter {
+            slot: self.slot(ty.bytes()),
+            ty,
+            is_signed,
+            range: [Amount { of_n: 0, constant: low }, last],
+        };
+        let (slot, [header, body, exit]) = (counter.slot.clone(), [(); 3].map(|()| self.name("b")));
+
+        self.line(format!("store {slot}, {first}"));
+        self.line(format!("jump {header}"));
+        self.label(&header);
+        let count = self.value(ty, format!("load {slot}"));
+        let goes_on = self.value(Type::BOOL, format!("icmp {cond} {count}, {bound}"));
+        self.line(format!("branch {goes_on}, {body}, {exit}"));
+        self.label(&body);
+        self.counters.push(counter);
+        if self.counters.len() == 1 && self.one_in(6) {
+            self.sum_of_row()
+        } else {
+            self.statements(depth, Some(&exit))
+        }
+        self.counters.pop();
+        let next = self.value(ty, format!("add {} {count}, {step}", if is_signed { "nsw" } else { "" }));
+        self.line(format!("store {slot}, {next}"));
+        self.line(format!("jump {header}"));
+        self.label(&exit);
+    }
+
+    /// An inner loop whose variables start afresh on each trip of the outer one, which stores one of them.
+    fn sum_of_row(&mut self) {
+        let ty = self.elements[0];
+        let own = vec![(self.variable(ty), ty)];
+        let outer = std::mem::replace(&mut self.variables, own);
+        self.counted_loop(0);
+        let own = std::mem::replace(&mut self.variables, outer);
+        let (value, address) = (self.value(ty, format!("load {}", own[0].0)), self.element(0));
+        self.line(format!("store {address}, {value}, align 1"));
+    }
+}
