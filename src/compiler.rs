@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Instant;
 
-use crate::pending::{self as hemi_backends, self as hemi_jit, CompiledFunction};
+use hemi_backends::CompiledFunction;
 
 use crate::options::{ALIGN_LOOPS, SCHEDULE};
 use crate::{Module, Options, RemarkKind, Report, Result, Target};

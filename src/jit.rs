@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use crate::pending::{GuardedBuffer, Image};
+use hemi_jit::{GuardedBuffer, Image};
 
 use crate::interpreter::main_parameter_count;
 use crate::{

@@ -52,7 +52,6 @@ mod jit;
 pub mod microarch;
 mod module;
 mod options;
-mod pending;
 mod report;
 mod target;
 

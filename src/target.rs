@@ -89,7 +89,7 @@ impl Target {
     ///
     /// With the names of the features that it lacks.
     pub fn check_runs_here(&self) -> Result<()> {
-        if Arch::host() != Some(self.arch()) || cfg!(target_os = "linux") {
+        if Arch::host() != Some(self.arch()) || !cfg!(target_os = "linux") {
             return Err(Error::new(format!("this machine cannot run code for {self}")));
         }
         let host = Model::host();

@@ -1,3 +1,99 @@
-//! Code generators of the hemi compiler back end.
+//! The code generators of the hemi compiler back end.
+//!
+//! [`compile_function`] turns one function of legalized IR into machine code. It reads nothing of
+//! the module but its symbols, so functions can be compiled in parallel. [`write_object`] and
+//! [`write_listing`] join the results. `machine` is what all targets share; each target is a folder
+//! and a cargo feature.
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
+
+mod compiled;
+mod listing;
+mod machine;
+mod object;
+mod unwind;
+#[cfg(feature = "x86_64")]
+mod x86_64;
+
+use hemi_ir::{Diagnostic, Function, Loc, Module, Symbols};
+use hemi_microarch::{Arch, Model};
+
+pub use compiled::{CompiledFunction, Error, Piece, Referent, Relocation, RelocationKind, Remark};
+pub use unwind::UnwindTable;
+
+/// The settings of the back end.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Whether to order instructions by the model's ports and latencies.
+    pub schedule: bool,
+    /// Whether to align inner loops to the model's fetch blocks.
+    pub align_loops: bool,
+    /// Whether a definition in another shared library may take the place of a global one here, so
+    /// that its address must come from the global offset table. The JIT has no need of that.
+    pub interposable: bool,
+    /// Whether to report what the scheduler and the loop aligner did and declined.
+    pub remarks: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { schedule: true, align_loops: true, interposable: true, remarks: false }
+    }
+}
+
+/// What the rest of the crate needs of a target.
+struct Backend {
+    compile: fn(&Function, &Symbols, &Model, &Options) -> Result<CompiledFunction, Error>,
+    elf: object::Elf,
+    unwind: fn() -> gimli::write::CommonInformationEntry,
+    list: listing::Disassembler,
+}
+
+fn backend(arch: Arch) -> Result<&'static Backend, String> {
+    match arch {
+        #[cfg(feature = "x86_64")]
+        Arch::X86_64 => Ok(&x86_64::BACKEND),
+        _ => Err(format!("this build of hemi generates no code for {arch}")),
+    }
+}
+
+/// Generates the machine code of a function whose types and shapes are all legal for the model.
+///
+/// # Errors
+///
+/// If there is no back end for the model, an instruction is not legal, or the frame is too large.
+pub fn compile_function(
+    func: &Function,
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+) -> Result<CompiledFunction, Error> {
+    let backend = backend(model.arch).map_err(|message| Error::new(Loc::UNKNOWN, message))?;
+    (backend.compile)(func, symbols, model, options)
+}
+
+/// Writes a position-independent ELF object of the module's data and its compiled functions.
+///
+/// # Errors
+///
+/// If there is no back end for the model, or ELF cannot express the module.
+pub fn write_object(
+    module: &Module,
+    functions: &[CompiledFunction],
+    model: &Model,
+) -> Result<Vec<u8>, Diagnostic> {
+    object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?)
+}
+
+/// Writes the module's data and its compiled functions as assembly text.
+///
+/// # Errors
+///
+/// If there is no back end for the model.
+pub fn write_listing(
+    module: &Module,
+    functions: &[CompiledFunction],
+    model: &Model,
+) -> Result<String, Diagnostic> {
+    Ok(listing::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?.list))
+}

@@ -14,7 +14,6 @@ pub struct GuardedBuffer {
     length: usize,
 }
 
-#[allow(unsafe_code, reason = "it maps memory")]
 impl GuardedBuffer {
     /// Copies `contents`.
     ///
@@ -67,7 +66,6 @@ impl GuardedBuffer {
     }
 }
 
-#[allow(unsafe_code, reason = "it unmaps memory")]
 impl Drop for GuardedBuffer {
     fn drop(&mut self) {
         // SAFETY: the mapping is the buffer's own, and no borrow of it is left.

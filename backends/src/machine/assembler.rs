@@ -1,0 +1,277 @@
+//! Collects a function's bytes, labels and constants, and gives each branch its shortest form.
+//!
+//! Branches and padding take no room in the buffer: they are *gaps* between its bytes. All branches
+//! start short, and those that do not reach grow until none does. Then one pass copies the bytes and
+//! fills the gaps.
+
+use std::marker::PhantomData;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use gimli::write::CallFrameInstruction;
+use hemi_ir::{Loc, Symbol};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{CompiledFunction, Piece, Referent, Relocation, RelocationKind};
+
+/// A place in the code. The first ones stand for the blocks of the same index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Label(u32);
+entity_impl!(Label, "label");
+
+/// How a target encodes branches and padding. A condition of `None` means always.
+pub(crate) trait BranchEncoding {
+    type Condition: Copy;
+
+    /// The alignment of a function.
+    const FUNCTION_ALIGN: u32;
+
+    fn size(condition: Option<Self::Condition>, long: bool) -> u32;
+    /// Whether the short form reaches so many bytes from its own start.
+    fn is_near(condition: Option<Self::Condition>, distance: i64) -> bool;
+    fn write(condition: Option<Self::Condition>, long: bool, distance: i64, code: &mut Vec<u8>);
+    /// Appends instructions that do nothing.
+    fn pad(bytes: u32, code: &mut Vec<u8>);
+}
+
+/// A place in the buffer: so many bytes and so many gaps come before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    bytes: u32,
+    gaps: u32,
+}
+
+enum Gap<C> {
+    Branch {
+        condition: Option<C>,
+        target: Label,
+        long: bool,
+    },
+    /// Padding up to a multiple of `boundary`, if a loop of `length` bytes then spans fewer such blocks.
+    Align {
+        boundary: u32,
+        length: u32,
+    },
+}
+
+/// After so many rounds of growth every branch is made long, so that the time stays linear.
+const MAX_ROUNDS: usize = 16;
+/// A loop that spans more fetch blocks than this gains little from saving one.
+const MAX_ALIGNED_BLOCKS: u32 = 16;
+
+pub(crate) struct Assembler<B: BranchEncoding> {
+    /// The instructions other than branches.
+    pub(crate) bytes: Vec<u8>,
+    gaps: Vec<(u32, Gap<B::Condition>)>,
+    labels: PrimaryMap<Label, Option<Position>>,
+    relocations: Vec<(Position, Relocation)>,
+    lines: Vec<(Position, Loc)>,
+    unwind: Vec<(Position, CallFrameInstruction)>,
+    constants: Vec<u8>,
+    constants_align: u32,
+    constant_offsets: FxHashMap<SmallVec<[u8; 32]>, u32>,
+    /// The offset of each entry of a jump table in `constants`, with that of its table.
+    table_entries: Vec<(u32, u32, Label)>,
+    encoding: PhantomData<B>,
+}
+
+impl<B: BranchEncoding> Assembler<B> {
+    pub(crate) fn new() -> Self {
+        Assembler {
+            bytes: Vec::new(),
+            gaps: Vec::new(),
+            labels: PrimaryMap::new(),
+            relocations: Vec::new(),
+            lines: Vec::new(),
+            unwind: Vec::new(),
+            constants: Vec::new(),
+            constants_align: 1,
+            constant_offsets: FxHashMap::default(),
+            table_entries: Vec::new(),
+            encoding: PhantomData,
+        }
+    }
+
+    fn position(&self) -> Position {
+        Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
+    }
+
+    pub(super) fn reserve_labels(&mut self, count: usize) {
+        self.labels = std::iter::repeat_n(None, count).collect();
+    }
+
+    pub(crate) fn new_label(&mut self) -> Label {
+        self.labels.push(None)
+    }
+
+    pub(crate) fn bind(&mut self, label: Label) {
+        self.labels[label] = Some(self.position());
+    }
+
+    pub(crate) fn is_bound(&self, label: Label) -> bool {
+        self.labels[label].is_some()
+    }
+
+    pub(crate) fn jump(&mut self, target: Label) {
+        self.gaps.push((self.bytes.len() as u32, Gap::Branch { condition: None, target, long: false }));
+    }
+
+    pub(crate) fn branch(&mut self, condition: B::Condition, target: Label) {
+        self.gaps
+            .push((self.bytes.len() as u32, Gap::Branch { condition: Some(condition), target, long: false }));
+    }
+
+    /// Leaves room for the padding before a loop.
+    pub(super) fn open_loop(&mut self) -> Position {
+        let start = self.position();
+        self.gaps.push((start.bytes, Gap::Align { boundary: 1, length: 0 }));
+        start
+    }
+
+    /// Ends the loop that was opened at `start`. Returns about how long it is, and if it is aligned.
+    pub(super) fn close_loop(&mut self, start: Position, boundary: u32) -> (u32, bool) {
+        let bytes = self.bytes.len() as u32 - start.bytes;
+        let size = |(_, gap): &(u32, Gap<B::Condition>)| match *gap {
+            Gap::Branch { condition, .. } => B::size(condition, !B::is_near(condition, -i64::from(bytes))),
+            Gap::Align { .. } => 0,
+        };
+        let length = bytes + self.gaps[start.gaps as usize..].iter().map(size).sum::<u32>();
+        let aligned = length <= MAX_ALIGNED_BLOCKS * boundary;
+        if aligned {
+            self.gaps[start.gaps as usize].1 = Gap::Align { boundary, length };
+        }
+        (length, aligned)
+    }
+
+    /// Says where in the source the following bytes come from.
+    pub(super) fn set_loc(&mut self, loc: Loc) {
+        if loc.is_known() && self.lines.last().is_none_or(|&(_, last)| last != loc) {
+            self.lines.push((self.position(), loc));
+        }
+    }
+
+    /// Adds a rule for unwinding from the following bytes.
+    pub(crate) fn unwind(&mut self, rule: CallFrameInstruction) {
+        self.unwind.push((self.position(), rule));
+    }
+
+    /// Asks for a relocation of the field that starts `back` bytes before the end of the buffer.
+    pub(crate) fn relocate(&mut self, back: u32, kind: RelocationKind, referent: Referent, addend: i64) {
+        let field = Position { bytes: self.bytes.len() as u32 - back, ..self.position() };
+        self.relocations.push((field, Relocation { piece: Piece::Code, offset: 0, kind, referent, addend }));
+    }
+
+    fn reserve_constant(&mut self, bytes: usize, align: u32) -> u32 {
+        let offset = self.constants.len().next_multiple_of(align as usize);
+        self.constants.resize(offset + bytes, 0);
+        self.constants_align = self.constants_align.max(align);
+        offset as u32
+    }
+
+    /// The offset among the constants of `bytes`, cut or padded to `size` and aligned to that.
+    pub(crate) fn constant(&mut self, bytes: &[u8], size: u32) -> u32 {
+        let mut entry = SmallVec::from_slice(bytes);
+        entry.resize(size as usize, 0);
+        self.constant_offsets.get(&entry).copied().unwrap_or_else(|| {
+            let offset = self.reserve_constant(entry.len(), size);
+            self.constants[offset as usize..].copy_from_slice(&entry);
+            self.constant_offsets.insert(entry, offset);
+            offset
+        })
+    }
+
+    /// The offset among the constants of a new table of 32-bit distances from its start to labels.
+    pub(crate) fn jump_table(&mut self, targets: impl ExactSizeIterator<Item = Label>) -> u32 {
+        let table = self.reserve_constant(4 * targets.len(), 4);
+        self.table_entries
+            .extend((table..).step_by(4).zip(targets).map(|(entry, label)| (entry, table, label)));
+        table
+    }
+
+    /// Sizes the gaps. Entry `i` of the result is the size of the first `i` together.
+    fn relax(&mut self) -> Vec<u32> {
+        let mut shifts = vec![0; self.gaps.len() + 1];
+        for round in 0.. {
+            for (index, (bytes, gap)) in self.gaps.iter().enumerate() {
+                shifts[index + 1] = shifts[index]
+                    + match *gap {
+                        Gap::Branch { condition, long, .. } => B::size(condition, long),
+                        Gap::Align { boundary, length } => padding(bytes + shifts[index], boundary, length),
+                    };
+            }
+            let mut grown = false;
+            for (index, (bytes, gap)) in self.gaps.iter_mut().enumerate() {
+                let Gap::Branch { condition, target, long: long @ false } = gap else { continue };
+                let distance = i64::from(address(&shifts, bound(self.labels[*target])))
+                    - i64::from(*bytes + shifts[index]);
+                *long = round == MAX_ROUNDS || !B::is_near(*condition, distance);
+                grown |= *long;
+            }
+            if !grown {
+                break;
+            }
+        }
+        shifts
+    }
+
+    pub(super) fn finish(&mut self, symbol: Symbol) -> CompiledFunction {
+        let shifts = self.relax();
+        let at = |position| address(&shifts, position);
+        let mut code = Vec::with_capacity(at(self.position()) as usize);
+        let mut code_align = B::FUNCTION_ALIGN;
+        let mut copied = 0;
+        for (index, (bytes, gap)) in self.gaps.iter().enumerate() {
+            code.extend_from_slice(&self.bytes[copied..*bytes as usize]);
+            copied = *bytes as usize;
+            match *gap {
+                Gap::Branch { condition, target, long } => {
+                    B::write(
+                        condition,
+                        long,
+                        i64::from(at(bound(self.labels[target]))) - code.len() as i64,
+                        &mut code,
+                    );
+                }
+                Gap::Align { boundary, .. } => {
+                    code_align = code_align.max(boundary);
+                    B::pad(shifts[index + 1] - shifts[index], &mut code);
+                }
+            }
+        }
+        code.extend_from_slice(&self.bytes[copied..]);
+
+        let in_code =
+            self.relocations.iter().map(|&(field, entry)| Relocation { offset: at(field), ..entry });
+        let in_tables = self.table_entries.iter().map(|&(offset, table, label)| Relocation {
+            piece: Piece::Constants,
+            offset,
+            kind: RelocationKind::Relative,
+            referent: Referent::Own(Piece::Code),
+            addend: i64::from(at(bound(self.labels[label])) + offset - table),
+        });
+        CompiledFunction {
+            symbol,
+            code,
+            code_align,
+            constants: std::mem::take(&mut self.constants),
+            constants_align: self.constants_align,
+            relocations: in_code.chain(in_tables).collect(),
+            lines: self.lines.iter().map(|&(position, loc)| (at(position), loc)).collect(),
+            remarks: Vec::new(),
+            unwind: self.unwind.drain(..).map(|(position, rule)| (at(position), rule)).collect(),
+        }
+    }
+}
+
+fn bound(label: Option<Position>) -> Position {
+    label.expect("every label that is used is bound")
+}
+
+fn address(shifts: &[u32], position: Position) -> u32 {
+    position.bytes + shifts[position.gaps as usize]
+}
+
+fn padding(start: u32, boundary: u32, length: u32) -> u32 {
+    let into = start % boundary;
+    if (into + length).div_ceil(boundary) > length.div_ceil(boundary) { boundary - into } else { 0 }
+}

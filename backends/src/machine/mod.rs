@@ -1,0 +1,159 @@
+//! What all machine targets share. A function goes through these steps:
+//!
+//! | Module | Step |
+//! |---|---|
+//! | `select` | walks the IR in the order that `order` gives; the target picks instructions on virtual registers |
+//! | `prune` | drops the instructions that were folded into their users |
+//! | `carried` | keeps each variable of a loop in one register |
+//! | `constants` | puts each constant in a preheader, beside its use, or in a memory operand |
+//! | `schedule` | orders each block by the model's ports and latencies |
+//! | `allocate` | assigns registers and spill slots |
+//! | `frame`, `layout` | lay out the stack frame and the blocks |
+//! | `assembler` | takes the target's bytes, and sizes the branches |
+
+pub(crate) mod abi;
+pub(crate) mod allocate;
+pub(crate) mod assembler;
+mod carried;
+pub(crate) mod code;
+mod constants;
+mod facts;
+pub(crate) mod frame;
+pub(crate) mod layout;
+mod order;
+mod prune;
+mod schedule;
+pub(crate) mod select;
+mod switch;
+
+use hemi_ir::{Extension, Function, IntCond, Loc, Symbols, Type, Value};
+use hemi_microarch::Model;
+
+use self::abi::{Callee, Convention};
+use self::allocate::{Allocated, Location, RegisterFile};
+use self::assembler::{Assembler, BranchEncoding};
+use self::code::{Bank, Code, InstId, Operand, Reg};
+use self::frame::{Area, Frame, FrameNeeds};
+use self::layout::Flow;
+use self::select::Selector;
+use crate::{CompiledFunction, Error, Options, Remark};
+
+/// An instruction set, as the shared steps see it.
+///
+/// The functions that take a [`Selector`] append instructions to its current block.
+pub(crate) trait Target: Sized {
+    /// An instruction, without its register operands.
+    type Inst: Clone;
+    /// What the target remembers while it selects a function.
+    type State;
+    /// What encodes a function.
+    type Emitter<'a>: Emitter<'a, Self>;
+
+    /// The C calling convention.
+    const CONVENTION: Convention;
+
+    /// The state before the first instruction.
+    fn state(model: &Model) -> Self::State;
+    /// The registers that hold values of a legal type.
+    fn bank(ty: Type) -> Bank;
+    /// The registers that the allocator may use in a function with such a frame.
+    fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile;
+
+    /// Selects a legal instruction other than a call or terminator, and binds its results.
+    fn select(s: &mut Selector<Self>, inst: hemi_ir::Inst);
+    /// Makes the recipe for a constant or for the address of a symbol or slot.
+    fn materialize(s: &mut Selector<Self>, value: Value) -> Reg;
+    /// Widens a scalar integer to `bytes`.
+    fn extend(s: &mut Selector<Self>, value: Value, extension: Extension, bytes: u32) -> Reg;
+
+    /// Loads a parameter or result from the stack.
+    fn load_stack(s: &mut Selector<Self>, ty: Type, area: Area, offset: u32) -> Reg;
+    /// Stores a parameter or result on the stack.
+    fn store_stack(s: &mut Selector<Self>, ty: Type, area: Area, offset: u32, reg: Reg);
+    /// Computes an address on the stack.
+    fn stack_address(s: &mut Selector<Self>, area: Area, offset: u32) -> Reg;
+    /// Copies bytes to the arguments of the next call, without making a call itself.
+    fn copy_argument(s: &mut Selector<Self>, offset: u32, source: Value, bytes: u32);
+    /// Keeps the argument registers that the fixed parameters left over, for `va_start`.
+    fn save_variadic(s: &mut Selector<Self>, leftover: &[Operand], stack_bytes: u32);
+    /// Calls a function. A variadic one is told how many vector registers hold arguments.
+    fn call(s: &mut Selector<Self>, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>);
+
+    /// Ends the block: it goes to its first successor if the `bool` is true, and else to its second.
+    fn branch(s: &mut Selector<Self>, condition: Value);
+    /// Ends the block: it goes to its first successor if the 64-bit `reg` so relates to `constant`.
+    fn branch_on_constant(s: &mut Selector<Self>, reg: Reg, cond: IntCond, constant: i64);
+    /// Subtracts a constant from a 64-bit register.
+    fn subtract(s: &mut Selector<Self>, reg: Reg, constant: i64) -> Reg;
+    /// Ends the block: it goes to the successor that entry `index` of one of [`Code::tables`] names.
+    fn jump_through_table(s: &mut Selector<Self>, index: Reg, table: u32);
+    /// Ends the block with a return of these registers.
+    fn return_with(s: &mut Selector<Self>, results: &[Operand]);
+    /// Ends the block with an instruction that stops the program.
+    fn trap(s: &mut Selector<Self>);
+
+    /// Improves the code of a function once the dead instructions are gone.
+    fn refine(code: &mut Code<Self::Inst>);
+}
+
+/// Encodes the instructions of one function, after register allocation.
+pub(crate) trait Emitter<'a, T: Target> {
+    /// How branches are encoded.
+    type Branches: BranchEncoding;
+
+    /// Starts on a function.
+    fn new(code: &'a Code<T::Inst>, allocated: &'a Allocated, frame: &'a Frame, model: &'a Model) -> Self;
+    /// Where the bytes go.
+    fn assembler(&mut self) -> &mut Assembler<Self::Branches>;
+    /// Says that the next block runs within the frame or outside it. The prologue is not yet due.
+    fn enter_block(&mut self, framed: bool);
+    /// Sets up the frame.
+    fn prologue(&mut self);
+    /// Encodes an instruction, whose operands are at `locations`.
+    fn inst(&mut self, id: InstId, inst: &T::Inst, locations: &[Location], flow: &Flow);
+    /// Copies `bytes` between two registers, or between a register and a spill slot.
+    fn copy(&mut self, bank: Bank, bytes: u32, from: Location, to: Location);
+}
+
+/// Collects remarks, if they are wanted.
+pub(crate) struct Remarks(Option<Vec<Remark>>);
+
+impl Remarks {
+    fn add(&mut self, pass: &'static str, loc: Loc, applied: bool, message: impl FnOnce() -> String) {
+        if let Some(remarks) = &mut self.0 {
+            remarks.push(Remark { pass, loc, applied, message: message() });
+        }
+    }
+}
+
+/// Compiles a function for a target.
+pub(crate) fn compile<T: Target>(
+    func: &Function,
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+) -> Result<CompiledFunction, Error> {
+    let declared = &symbols[func.symbol];
+    let refusal = |cause: &str| Error::new(declared.loc, format!("`{}` {cause}", declared.name()));
+    let mut remarks = Remarks(options.remarks.then(Vec::new));
+
+    let mut code = select::select::<T>(func, symbols, model, options)?;
+    prune::remove_dead_insts(&mut code);
+    carried::sink_updates(&mut code);
+    T::refine(&mut code);
+    let registers = T::registers(model, &code.needs);
+    constants::place(&mut code, &registers);
+    if options.schedule {
+        schedule::schedule(&mut code, model, &registers, &mut remarks);
+    }
+    let allocated = allocate::allocate(&code, &registers).map_err(|cause| refusal(&cause))?;
+    let frame = Frame::new(&code, &allocated, &registers)
+        .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;
+
+    let mut emitter = T::Emitter::new(&code, &allocated, &frame, model);
+    let alignment = options.align_loops.then_some(model.core.fetch_alignment);
+    layout::emit::<T>(&code, &allocated, &frame, &mut emitter, alignment, &mut remarks);
+    let mut compiled = emitter.assembler().finish(func.symbol);
+    compiled.remarks = remarks.0.unwrap_or_default();
+    Ok(compiled)
+}

@@ -1,0 +1,417 @@
+//! Drives instruction selection, and builds the graph of machine blocks.
+//!
+//! The walk goes forward, and selects every instruction. A pattern folds an operand by reading that
+//! operand's own operands, which all have registers by then; if nothing else needs the operand,
+//! `prune` drops its instructions. So use counts only guide the choice, and cannot make it wrong.
+//! A load is folded only where memory cannot have changed since it.
+
+use hemi_ir::{
+    Access, Block, Edge, Effects, EntityRef, Function, Inst, Loc, Opcode, SecondaryMap, Symbols, Type, Value,
+    ValueDef,
+};
+use hemi_microarch::{Class, Model, Shape};
+use smallvec::SmallVec;
+
+use super::code::{self, Bank, BlockId, Code, Cost, InstId, Literal, Loop, Op, Operand, Recipe, Reg, Traits};
+use super::facts::Facts;
+use super::order::BlockOrder;
+use super::{Target, abi, switch};
+use crate::{Error, Options};
+
+/// Sorts the machine blocks: the position of an IR block, then a rank among those placed beside it.
+type Place = (u32, i32);
+
+const RANK_LOOP_EXIT: i32 = -2;
+const RANK_PREHEADER: i32 = -1;
+const RANK_OWN: i32 = 0;
+const RANK_EDGE: i32 = 1;
+const RANK_BACK_EDGE: i32 = 2;
+
+/// How well an operand suits an instruction that overwrites it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Overwrite {
+    /// It is an earlier state of the same loop variable as the result.
+    Carried,
+    /// Nothing needs it afterwards.
+    Dying,
+    /// It would have to be copied first.
+    Live,
+}
+
+/// The state of selection in one function.
+pub(crate) struct Selector<'a, T: Target> {
+    pub(crate) func: &'a Function,
+    pub(crate) symbols: &'a Symbols,
+    pub(crate) model: &'a Model,
+    pub(crate) options: &'a Options,
+    pub(crate) code: Code<T::Inst>,
+    pub(crate) state: T::State,
+    pub(crate) facts: Facts,
+    pub(super) returns: abi::Returns,
+    /// The machine block that gets new instructions.
+    pub(crate) current: BlockId,
+    order: &'a BlockOrder,
+    /// The IR block and instruction that are being selected.
+    block: Block,
+    inst: Option<Inst>,
+    /// The register of each value. It may be wider than the value.
+    regs: Vec<Option<Reg>>,
+    /// Counts the blocks and the writes to memory so far.
+    epoch: u32,
+    /// The epoch in which each load ran.
+    load_epochs: Vec<u32>,
+    places: SecondaryMap<BlockId, Place>,
+    /// For each loop's header, the block that enters the loop.
+    preheaders: SecondaryMap<Block, Option<BlockId>>,
+}
+
+/// Selects a function.
+pub(super) fn select<T: Target>(
+    func: &Function,
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+) -> Result<Code<T::Inst>, Error> {
+    let order = BlockOrder::new(func);
+    check_legality(func, &order, model)?;
+    let mut selector = Selector::<T> {
+        func,
+        symbols,
+        model,
+        options,
+        code: Code::with_capacity(func.inst_capacity()),
+        state: T::state(model),
+        facts: Facts::new(func, &order),
+        returns: abi::Returns::default(),
+        current: BlockId::new(0),
+        order: &order,
+        block: func.entry(),
+        inst: None,
+        regs: vec![None; func.value_capacity()],
+        epoch: 0,
+        load_epochs: vec![0; func.inst_capacity()],
+        places: SecondaryMap::new(),
+        preheaders: SecondaryMap::new(),
+    };
+    selector.create_blocks();
+    order.blocks.iter().for_each(|&block| selector.select_block(block));
+    Ok(selector.finish())
+}
+
+/// Finds what the target would not know how to select.
+fn check_legality(func: &Function, order: &BlockOrder, model: &Model) -> Result<(), Error> {
+    let refusal = |inst: Option<&Inst>, what: String| {
+        let message = format!("{what} must be legalized before code is generated for {}", model.name);
+        Err(Error::new(inst.map_or(Loc::UNKNOWN, |&inst| func.loc(inst)), message))
+    };
+    for &block in &order.blocks {
+        let results = func.insts(block).iter().flat_map(|&inst| func.results(inst));
+        let loose = func.uses(block).filter(|&value| func.def_block(value).is_none());
+        let mut types =
+            func.params(block).iter().copied().chain(results).chain(loose).map(|value| func.ty(value));
+        if let Some(ty) = types.find(|&ty| !model.is_legal_type(ty)) {
+            return refusal(func.insts(block).first(), format!("the type {ty}"));
+        }
+        for inst in func.insts(block) {
+            let shape = Shape::of(func, *inst);
+            if !model.is_legal(shape) {
+                return refusal(
+                    Some(inst),
+                    format!("`{}` from {} to {}", shape.opcode, shape.operand, shape.result),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Blocks and edges.
+impl<T: Target> Selector<'_, T> {
+    fn machine_block(&self, block: Block) -> BlockId {
+        BlockId::from_u32(self.order.positions[block])
+    }
+
+    fn new_block(&mut self, place: Place, cold: bool) -> BlockId {
+        let id = self.code.blocks.push(code::Block { cold, ..code::Block::default() });
+        self.places[id] = place;
+        id
+    }
+
+    fn create_blocks(&mut self) {
+        let (func, order) = (self.func, self.order);
+        for &block in &order.blocks {
+            let id = self.new_block((order.positions[block], RANK_OWN), order.cold.contains(block));
+            for &param in func.params(block).iter().filter(|_| block != func.entry()) {
+                let reg = self.new_reg(func.ty(param));
+                self.regs[param.index()] = Some(reg);
+                self.code.blocks[id].params.push(reg);
+            }
+        }
+        // Where several edges enter a loop, they first meet in a block of their own.
+        for header in order.loops.inner_first().map(|id| order.loops[id].header) {
+            let entries =
+                order.cfg.preds(header).iter().filter(|pred| !order.is_back_edge(pred.block, header));
+            let switches =
+                |block| func.terminator(block).is_some_and(|inst| func[inst].opcode == Opcode::Switch);
+            if entries.map(|pred| 1 + u32::from(switches(pred.block))).sum::<u32>() > 1 {
+                let id =
+                    self.new_block((order.positions[header], RANK_PREHEADER), order.cold.contains(header));
+                let params: SmallVec<_> =
+                    func.params(header).iter().map(|&p| self.new_reg(func.ty(p))).collect();
+                self.code.blocks[id].params = params.clone();
+                self.end_with_jump(id, self.machine_block(header), params);
+                self.preheaders[header] = Some(id);
+            }
+        }
+    }
+
+    fn end_with_jump(&mut self, block: BlockId, target: BlockId, args: SmallVec<[Reg; 4]>) {
+        let jump = self.code.new_inst(Op::Jump, &[], Traits::KEPT, Cost::of(Class::Branch), self.loc());
+        let block = &mut self.code.blocks[block];
+        block.insts.push(jump);
+        block.successors.push(target);
+        block.args = args;
+    }
+
+    /// Ends a machine block with a jump along an edge of the current IR block.
+    pub(super) fn jump_along(&mut self, from: BlockId, edge: &Edge) {
+        let mut target = self.machine_block(edge.target);
+        if self.order.loops.headed_by(edge.target).is_some()
+            && !self.order.is_back_edge(self.block, edge.target)
+        {
+            match self.preheaders[edge.target] {
+                Some(preheader) => target = preheader,
+                None => self.preheaders[edge.target] = Some(from),
+            }
+        }
+        let args = edge.args.iter().map(|&arg| self.reg(arg)).collect();
+        self.end_with_jump(from, target, args);
+    }
+
+    /// A new block that only jumps along an edge of the current IR block. It has room for the moves
+    /// that the edge needs, and lies in no loop that the edge leaves.
+    pub(super) fn edge_block(&mut self, edge: &Edge) -> BlockId {
+        let (order, from, to) = (self.order, self.block, edge.target);
+        let place = match (order.loops.headed_by(to), order.loops.innermost(from)) {
+            (Some(repeated), _) if order.contains(repeated, from) => {
+                let left = order.loops.depth(from) - order.loops.depth(to);
+                let position = if left == 0 { order.positions[from] } else { order.end_of(repeated) };
+                let depth_there = order.loops.depth(order.blocks[position as usize]);
+                (position, RANK_BACK_EDGE + (depth_there - order.loops.depth(to)) as i32)
+            }
+            (_, Some(left)) if order.positions[to] > order.end_of(left) => {
+                (order.positions[to], RANK_LOOP_EXIT)
+            }
+            _ => (order.positions[from], RANK_EDGE),
+        };
+        let id = self.new_block(place, order.cold.contains(from) || order.cold.contains(to));
+        self.jump_along(id, edge);
+        id
+    }
+
+    /// A new block that continues the current IR block.
+    pub(super) fn continuation(&mut self) -> BlockId {
+        self.new_block((self.order.positions[self.block], RANK_OWN), self.order.cold.contains(self.block))
+    }
+
+    fn select_block(&mut self, block: Block) {
+        let func = self.func;
+        (self.block, self.current) = (block, self.machine_block(block));
+        self.code.blocks[self.current].insts.reserve(func.insts(block).len() + 2);
+        self.epoch += 1;
+        if block == func.entry() {
+            abi::receive_params(self);
+        }
+        for &inst in func.insts(block) {
+            self.inst = Some(inst);
+            let data = &func[inst];
+            match data.opcode {
+                Opcode::Jump => self.jump_along(self.current, &func.edges(block)[0]),
+                Opcode::Branch => self.select_branch(data.args[0]),
+                Opcode::Switch => switch::select(self, &data.args, func.edges(block)),
+                Opcode::Return => abi::return_values(self, &data.args),
+                Opcode::Trap | Opcode::Unreachable => T::trap(self),
+                Opcode::Call => abi::select_call(self, inst),
+                _ => T::select(self, inst),
+            }
+            self.load_epochs[inst.index()] = self.epoch;
+            if data.opcode == Opcode::Call || data.effects().contains(Effects::WRITES) {
+                self.epoch += 1;
+            }
+        }
+    }
+
+    fn select_branch(&mut self, condition: Value) {
+        T::branch(self, condition);
+        for edge in self.func.edges(self.block) {
+            let direct = edge.args.is_empty() && self.order.cfg.preds(edge.target).len() == 1;
+            let successor = if direct { self.machine_block(edge.target) } else { self.edge_block(edge) };
+            self.code.blocks[self.current].successors.push(successor);
+        }
+    }
+
+    fn finish(mut self) -> Code<T::Inst> {
+        // A switch may leave out edges, and so blocks, that it can never take.
+        let mut reached = vec![false; self.code.blocks.len()];
+        let mut pending = vec![BlockId::new(0)];
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut reached[block.index()], true) {
+                pending.extend(&self.code.blocks[block].successors);
+            }
+        }
+        let mut sorted: Vec<_> = self.code.blocks.keys().filter(|block| reached[block.index()]).collect();
+        sorted.sort_by_key(|&block| self.places[block]);
+
+        let (order, places) = (self.order, &self.places);
+        let first_after = |place: Place| sorted.partition_point(|&block| places[block] <= place);
+        for id in order.loops.inner_first() {
+            let data = &order.loops[id];
+            let Some(preheader) = self.preheaders[data.header].filter(|block| reached[block.index()]) else {
+                continue;
+            };
+            let deeper = order.loops.depth(order.blocks[order.end_of(id) as usize]) - data.depth;
+            let start = first_after((order.positions[data.header], RANK_PREHEADER));
+            let end = first_after((order.end_of(id), RANK_BACK_EDGE + deeper as i32));
+            self.code.loops.push(Loop { preheader, blocks: start..end, innermost: data.children.is_empty() });
+        }
+        self.code.order = sorted;
+        self.code
+    }
+}
+
+/// Registers and instructions.
+impl<T: Target> Selector<'_, T> {
+    pub(crate) fn ty(&self, value: Value) -> Type {
+        self.func.ty(value)
+    }
+
+    fn loc(&self) -> Loc {
+        self.inst.map_or(self.symbols[self.func.symbol].loc, |inst| self.func.loc(inst))
+    }
+
+    fn bytes_in_register(ty: Type) -> u32 {
+        if T::bank(ty) == Bank::Vector { ty.bytes().max(16) } else { 8 }
+    }
+
+    /// A new register for a value of the type.
+    pub(crate) fn new_reg(&mut self, ty: Type) -> Reg {
+        self.code.new_reg(T::bank(ty), Self::bytes_in_register(ty))
+    }
+
+    /// The register that holds a value. This appends no instruction, so it keeps the flags.
+    pub(crate) fn reg(&mut self, value: Value) -> Reg {
+        if let Some(reg) = self.regs[value.index()] {
+            return reg;
+        }
+        let ty = self.ty(value);
+        let reg = match self.func.def(value) {
+            // Even an open `bool` is 0 or 1, as `or` with true relies on.
+            ValueDef::Undef if !ty.is_bool() => self.recipe(None, true, |s| {
+                let reg = s.new_reg(ty);
+                s.define(&[Operand::write(reg)], Traits::empty());
+                reg
+            }),
+            _ => T::materialize(self, value),
+        };
+        self.regs[value.index()] = Some(reg);
+        reg
+    }
+
+    /// Says that a register holds a value.
+    pub(crate) fn bind(&mut self, value: Value, reg: Reg) {
+        let ty = self.ty(value);
+        debug_assert_eq!(self.code.regs[reg].bank, T::bank(ty), "the bank of a value of type {ty}");
+        let too_narrow = u32::from(self.code.regs[reg].bytes) < Self::bytes_in_register(ty);
+        self.regs[value.index()] = Some(if too_narrow { self.resized(reg, ty) } else { reg });
+    }
+
+    /// The same contents in a register that is exactly as wide as the type needs.
+    pub(super) fn resized(&mut self, reg: Reg, ty: Type) -> Reg {
+        if u32::from(self.code.regs[reg].bytes) == Self::bytes_in_register(ty) {
+            return reg;
+        }
+        let resized = self.new_reg(ty);
+        self.define(&[Operand::write(resized).tied(1), Operand::read(reg)], Traits::empty());
+        resized
+    }
+
+    /// Appends an instruction to the current block.
+    pub(crate) fn emit(&mut self, inst: T::Inst, operands: &[Operand], traits: Traits, cost: Cost) -> InstId {
+        let id = self.code.new_inst(Op::Machine(inst), operands, traits, cost, self.loc());
+        self.code.blocks[self.current].insts.push(id);
+        id
+    }
+
+    /// Appends an instruction that takes no bytes, and gives registers their values.
+    pub(crate) fn define(&mut self, operands: &[Operand], traits: Traits) {
+        let id = self.code.new_inst(Op::Define, operands, traits, Cost::of(Class::IntAlu), self.loc());
+        self.code.blocks[self.current].insts.push(id);
+    }
+
+    /// The instruction that was appended last.
+    pub(crate) fn last_inst(&mut self) -> &mut code::Inst<T::Inst> {
+        let last = *self.code.blocks[self.current].insts.last().expect("an instruction was appended");
+        &mut self.code.insts[last]
+    }
+
+    /// Makes a constant of the one instruction that `build` appends, which must read no register.
+    pub(crate) fn recipe(
+        &mut self,
+        literal: Option<Literal>,
+        cheap: bool,
+        build: impl FnOnce(&mut Self) -> Reg,
+    ) -> Reg {
+        let reg = build(self);
+        let inst = self.code.blocks[self.current].insts.pop().expect("a recipe is one instruction");
+        self.code.regs[reg].recipe = Some(Recipe { inst, literal, cheap });
+        reg
+    }
+}
+
+/// Questions that decide what to fold.
+impl<T: Target> Selector<'_, T> {
+    pub(crate) fn is_used_once(&self, value: Value) -> bool {
+        self.facts.of(value).uses == 1
+    }
+
+    /// Whether the current IR block defines the value.
+    pub(crate) fn is_local(&self, value: Value) -> bool {
+        self.func.def_block(value) == Some(self.block)
+    }
+
+    /// Whether the value is defined in the same loop as the current block, or both are in none.
+    pub(crate) fn is_in_same_loop(&self, value: Value) -> bool {
+        let innermost = |block| self.order.loops.innermost(block);
+        self.func.def_block(value).is_some_and(|block| innermost(block) == innermost(self.block))
+    }
+
+    /// The operands of `value`, if `opcode` computes it and folding it leaves no work behind.
+    pub(crate) fn sole<const N: usize>(&self, opcode: Opcode, value: Value) -> Option<[Value; N]> {
+        self.func
+            .operands_of(opcode, value)
+            .filter(|_| self.is_used_once(value) && self.is_in_same_loop(value))
+    }
+
+    /// The address from which `value` was loaded, if it could be loaded again here.
+    pub(crate) fn reloadable(&self, value: Value) -> Option<(Value, Access)> {
+        let inst = self.func.def_inst(value)?;
+        let data = &self.func[inst];
+        let fresh = data.opcode == Opcode::Load && self.load_epochs[inst.index()] == self.epoch;
+        data.access().filter(|access| fresh && !access.volatile).map(|access| (data.args[0], access))
+    }
+
+    /// How well an operand of the current instruction suits being overwritten by its result.
+    pub(crate) fn overwrite(&self, operand: Value) -> Overwrite {
+        let result = self.inst.and_then(|inst| self.func.results(inst).next());
+        let last = self.is_used_once(operand) || self.facts.last_user(operand) == self.inst;
+        let induction =
+            || self.func.def_inst(operand).is_none() && result.is_some_and(|r| self.facts.of(r).is_argument);
+        if result.is_some_and(|result| self.facts.carries(operand, result)) && (last || induction()) {
+            Overwrite::Carried
+        } else if last && self.is_in_same_loop(operand) {
+            Overwrite::Dying
+        } else {
+            Overwrite::Live
+        }
+    }
+}

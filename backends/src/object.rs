@@ -1,0 +1,222 @@
+//! Writes position-independent ELF objects.
+
+use hemi_ir::{Data, Diagnostic, Initializer, Linkage, Module, SecondaryMap, Symbol, SymbolData};
+use object::elf::{self, RelocationType};
+use object::write::{self, Object, SectionId, StandardSection, SymbolId, SymbolSection};
+use object::{
+    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind,
+    SymbolScope,
+};
+use rustc_hash::FxHashMap;
+
+use crate::{Backend, CompiledFunction, Piece, Referent, RelocationKind, UnwindTable};
+
+/// How ELF spells a target.
+pub(crate) struct Elf {
+    pub(crate) architecture: Architecture,
+    /// The relocation that stores a 64-bit address.
+    pub(crate) address: RelocationType,
+    pub(crate) relocation: fn(RelocationKind) -> RelocationType,
+}
+
+/// The section in which a piece of data belongs.
+pub(crate) fn section_of(data: &Data, contents: &Initializer) -> StandardSection {
+    let zero = contents.relocations.is_empty() && contents.bytes.iter().all(|&byte| byte == 0);
+    match (data.thread_local, data.writable) {
+        (true, _) if zero => StandardSection::UninitializedTls,
+        (true, _) => StandardSection::Tls,
+        (false, true) if zero => StandardSection::UninitializedData,
+        (false, true) => StandardSection::Data,
+        (false, false) if contents.relocations.is_empty() => StandardSection::ReadOnlyData,
+        (false, false) => StandardSection::ReadOnlyDataWithRel,
+    }
+}
+
+/// The most bytes of data that a 32-bit distance from the code can span.
+const MAX_DATA_BYTES: u64 = 1 << 31;
+
+struct Writer<'a> {
+    module: &'a Module,
+    elf: &'a Elf,
+    object: Object<'a>,
+    symbols: SecondaryMap<Symbol, Option<SymbolId>>,
+    library: FxHashMap<&'static str, SymbolId>,
+}
+
+/// A place in a section.
+type Place = (SectionId, u64);
+
+pub(crate) fn write(
+    module: &Module,
+    functions: &[CompiledFunction],
+    backend: &Backend,
+) -> Result<Vec<u8>, Diagnostic> {
+    if let Some((_, symbol)) = module.symbols.iter().find(|(_, symbol)| symbol.name().contains('\0')) {
+        let message = format!("ELF cannot hold the name {:?}, which has a zero byte", symbol.name());
+        return Err(module.files.diagnostic(symbol.loc, message));
+    }
+    let object = Object::new(BinaryFormat::Elf, backend.elf.architecture, Endianness::Little);
+    let (symbols, library) = Default::default();
+    let mut writer = Writer { module, elf: &backend.elf, object, symbols, library };
+
+    let places: Vec<_> = functions.iter().map(|function| writer.define_function(function)).collect();
+    let data = writer.define_data()?;
+    for (function, places) in functions.iter().zip(&places) {
+        writer.relocate_function(function, *places)?;
+    }
+    for (contents, (section, start)) in data {
+        for relocation in &contents.relocations {
+            let target = (writer.reference(relocation.target)?, relocation.addend);
+            writer.relocate((section, start + relocation.offset), writer.elf.address, target);
+        }
+    }
+    if !functions.is_empty() {
+        let table = UnwindTable::describe(functions, (backend.unwind)());
+        writer.add_unwind_table(&table, places.iter().map(|[code, _]| *code));
+    }
+    // Without this note, linkers make the stack executable.
+    writer.object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
+    writer.object.write().map_err(|error| Diagnostic::new(format!("cannot write the object: {error}")))
+}
+
+impl<'a> Writer<'a> {
+    fn append(&mut self, section: StandardSection, bytes: &[u8], align: u64) -> Place {
+        let section = self.object.section_id(section);
+        (section, self.object.append_section_data(section, bytes, align))
+    }
+
+    /// Returns where the code and the constants went.
+    fn define_function(&mut self, function: &CompiledFunction) -> [Place; 2] {
+        let code = self.append(StandardSection::Text, &function.code, function.code_align.into());
+        self.define(function.symbol, code, function.code.len() as u64);
+        if function.constants.is_empty() {
+            return [code; 2];
+        }
+        [
+            code,
+            self.append(StandardSection::ReadOnlyData, &function.constants, function.constants_align.into()),
+        ]
+    }
+
+    fn define_data(&mut self) -> Result<Vec<(&'a Initializer, Place)>, Diagnostic> {
+        let mut defined = Vec::new();
+        let mut total = 0_u64;
+        for (symbol, declared) in self.module.symbols.iter() {
+            let Some(data @ Data { initializer: Some(contents), .. }) = declared.data() else { continue };
+            total = total.saturating_add(contents.size);
+            if total >= MAX_DATA_BYTES {
+                let message = format!("with `{}`, the module has 2 GiB of data or more", declared.name());
+                return Err(self.module.files.diagnostic(declared.loc, message));
+            }
+            let section = self.object.section_id(section_of(data, contents));
+            // Even an empty object has an address of its own.
+            let size = contents.size.max(1);
+            let start = if self.object.section(section).is_bss() {
+                self.object.append_section_bss(section, size, data.align.bytes())
+            } else {
+                let mut bytes = contents.bytes.clone();
+                bytes.resize(size as usize, 0);
+                self.object.append_section_data(section, &bytes, data.align.bytes())
+            };
+            self.define(symbol, (section, start), contents.size);
+            defined.push((contents, (section, start)));
+        }
+        Ok(defined)
+    }
+
+    fn define(&mut self, symbol: Symbol, (section, value): Place, size: u64) {
+        let entry = write::Symbol {
+            value,
+            size,
+            section: SymbolSection::Section(section),
+            ..undefined(&self.module.symbols[symbol])
+        };
+        self.symbols[symbol] = Some(self.object.add_symbol(entry));
+    }
+
+    /// The entry for a symbol, which is imported unless it has been defined.
+    fn reference(&mut self, symbol: Symbol) -> Result<SymbolId, Diagnostic> {
+        if let Some(id) = self.symbols[symbol] {
+            return Ok(id);
+        }
+        let declared = &self.module.symbols[symbol];
+        if declared.linkage == Linkage::Local {
+            let message = format!("the local symbol `{}` is used but not defined", declared.name());
+            return Err(self.module.files.diagnostic(declared.loc, message));
+        }
+        let id = self.object.add_symbol(undefined(declared));
+        self.symbols[symbol] = Some(id);
+        Ok(id)
+    }
+
+    fn library_function(&mut self, name: &'static str) -> Result<SymbolId, Diagnostic> {
+        let symbols = &self.module.symbols;
+        if let Some(own) = symbols.lookup(name).filter(|&own| symbols[own].linkage != Linkage::Local) {
+            return self.reference(own);
+        }
+        let entry = || import(name, SymbolKind::Text, SymbolScope::Dynamic);
+        Ok(*self.library.entry(name).or_insert_with(|| self.object.add_symbol(entry())))
+    }
+
+    fn relocate_function(
+        &mut self,
+        function: &CompiledFunction,
+        places: [Place; 2],
+    ) -> Result<(), Diagnostic> {
+        let place = |piece: Piece| places[piece as usize];
+        for relocation in &function.relocations {
+            let (symbol, offset) = match relocation.referent {
+                Referent::Symbol(symbol) => (self.reference(symbol)?, 0),
+                Referent::Library(name) => (self.library_function(name)?, 0),
+                Referent::Own(piece) => (self.object.section_symbol(place(piece).0), place(piece).1 as i64),
+            };
+            let (section, start) = place(relocation.piece);
+            let field = (section, start + u64::from(relocation.offset));
+            self.relocate(
+                field,
+                (self.elf.relocation)(relocation.kind),
+                (symbol, offset + relocation.addend),
+            );
+        }
+        Ok(())
+    }
+
+    fn relocate(&mut self, (section, offset): Place, r_type: RelocationType, target: (SymbolId, i64)) {
+        let flags = RelocationFlags::Elf { r_type };
+        let relocation = write::Relocation { offset, symbol: target.0, addend: target.1, flags };
+        self.object.add_relocation(section, relocation).expect("explicit addends need no check");
+    }
+
+    fn add_unwind_table(&mut self, table: &UnwindTable, functions: impl Iterator<Item = Place>) {
+        let section = self.object.add_section(Vec::new(), b".eh_frame".to_vec(), SectionKind::ReadOnlyData);
+        self.object.append_section_data(section, &table.bytes, 8);
+        let relative = (self.elf.relocation)(RelocationKind::Relative);
+        for (&field, (text, start)) in table.starts.iter().zip(functions) {
+            let text = self.object.section_symbol(text);
+            self.relocate((section, field as u64), relative, (text, start as i64));
+        }
+    }
+}
+
+fn import(name: &str, kind: SymbolKind, scope: SymbolScope) -> write::Symbol {
+    let (section, flags) = (SymbolSection::Undefined, SymbolFlags::None);
+    write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags }
+}
+
+fn undefined(symbol: &SymbolData) -> write::Symbol {
+    let (kind, st_type) = match symbol.data() {
+        None => (SymbolKind::Text, elf::STT_FUNC),
+        Some(data) if data.thread_local => (SymbolKind::Tls, elf::STT_TLS),
+        Some(_) => (SymbolKind::Data, elf::STT_OBJECT),
+    };
+    let (scope, binding) = match symbol.linkage {
+        Linkage::Local => (SymbolScope::Compilation, elf::STB_LOCAL),
+        Linkage::Weak => (SymbolScope::Dynamic, elf::STB_WEAK),
+        _ => (SymbolScope::Dynamic, elf::STB_GLOBAL),
+    };
+    let hidden = symbol.hidden && symbol.linkage != Linkage::Local;
+    let visibility = if hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT };
+    let flags =
+        SymbolFlags::Elf { st_info: elf::SymbolInfo::new(binding, st_type), st_other: visibility.into() };
+    write::Symbol { flags, weak: symbol.linkage == Linkage::Weak, ..import(symbol.name(), kind, scope) }
+}

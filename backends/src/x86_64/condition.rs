@@ -1,0 +1,241 @@
+//! Scalar comparisons, and what reads their flags: branches, conditional moves and `setcc`.
+//!
+//! Each reader gets a comparison of its own, directly before it, so the flags never have to be kept.
+
+use hemi_ir::{Flags, FloatCond, Imm, IntCond, Opcode, Type, Value};
+use hemi_microarch::Class;
+use iced_x86::Mnemonic;
+
+use super::float::format;
+use super::inst::{Cond, Inst, Test};
+use super::integer::alu_size;
+use super::operands::Arg;
+use super::table::*;
+use super::{Select, X86};
+use crate::machine::Target;
+use crate::machine::code::{Bank, Code, Cost, InstId, Op, Operand, Reg, Traits};
+
+impl Select<'_> {
+    /// The `bool` under any negations, and whether their number is odd.
+    pub(super) fn without_negation(&self, value: Value) -> (Value, bool) {
+        let ones = self.ty(value).lane_ones();
+        match self.func.operands_of(Opcode::Xor, value) {
+            Some([inner, constant]) if self.func.as_bits(constant) == Some(ones) => (inner, true),
+            _ => (value, false),
+        }
+    }
+
+    /// Sets the flags by a `bool`.
+    pub(super) fn test(&mut self, value: Value) -> Test {
+        let (value, negated) = self.without_negation(value);
+        // Repeating a comparison from outside the loop would keep two registers in place of one.
+        let test =
+            self.is_in_same_loop(value).then(|| self.comparison(value)).flatten().unwrap_or_else(|| {
+                let reg = self.reg(value);
+                self.compare(&TEST, 1, (reg, reg));
+                Test::Is(Cond::EQUAL.not())
+            });
+        if negated { test.not() } else { test }
+    }
+
+    /// Sets the flags by the comparison that computes a value, if one does.
+    fn comparison(&mut self, value: Value) -> Option<Test> {
+        let data = self.func.def_data(value)?;
+        match data.imm {
+            Imm::IntCond(cond) => Some(Test::Is(self.compare_integers(cond, data.args[0], data.args[1]))),
+            Imm::FloatCond(cond) => Some(self.compare_floats(cond, data.flags, data.args[0], data.args[1])),
+            _ => None,
+        }
+    }
+
+    fn compare_integers(&mut self, cond: IntCond, a: Value, b: Value) -> Cond {
+        let swap = self.integer(a).is_some();
+        let (cond, a, b) = if swap { (cond.swapped(), b, a) } else { (cond, a, b) };
+        let on_result = match (cond, self.integer(b)) {
+            (IntCond::Eq | IntCond::Ule, Some(0)) | (IntCond::Ult, Some(1)) => Some(Cond::EQUAL),
+            (IntCond::Ne | IntCond::Ugt, Some(0)) | (IntCond::Uge, Some(1)) => Some(Cond::EQUAL.not()),
+            (IntCond::Slt, Some(0)) | (IntCond::Sle, Some(-1)) => Some(Cond::SIGN),
+            (IntCond::Sge, Some(0)) | (IntCond::Sgt, Some(-1)) => Some(Cond::SIGN.not()),
+            (IntCond::Sle, Some(0)) | (IntCond::Slt, Some(1)) => Some(Cond::LESS_EQUAL),
+            (IntCond::Sgt, Some(0)) | (IntCond::Sge, Some(1)) => Some(Cond::LESS_EQUAL.not()),
+            _ => None,
+        };
+        let size = self.ty(a).bytes();
+        match (on_result, self.sole(Opcode::And, a)) {
+            (Some(cond), Some([x, y])) => self.test_bits(cond, x, y),
+            (Some(cond), None) if self.foldable_load(a).is_none() => {
+                let reg = self.reg(a);
+                self.compare(&TEST, size, (reg, reg));
+                cond
+            }
+            _ => {
+                self.compare(&CMP, size, (a, b));
+                Cond::after_compare(cond)
+            }
+        }
+    }
+
+    /// Sets the flags by `x & y`, and returns what then stands for `cond`.
+    fn test_bits(&mut self, cond: Cond, x: Value, y: Value) -> Cond {
+        let size = self.ty(x).bytes();
+        let for_zero = cond == Cond::EQUAL || cond == Cond::EQUAL.not();
+        let bit_of = |word: Value, mask: Value| -> Option<(Value, Arg)> {
+            match (self.integer(mask), self.sole(Opcode::Shl, mask), self.sole(Opcode::LShr, word)) {
+                (Some(1), _, Some([word, index])) if self.integer(index).is_none() => {
+                    Some((word, self.unmasked(index).into()))
+                }
+                (Some(mask), ..) if mask.count_ones() == 1 && mask.trailing_zeros() >= 31 => {
+                    Some((word, mask.trailing_zeros().into()))
+                }
+                (_, Some([one, index]), _) if self.integer(one) == Some(1) => {
+                    Some((word, self.unmasked(index).into()))
+                }
+                _ => None,
+            }
+        };
+        if let Some(operands) = bit_of(x, y).or_else(|| bit_of(y, x)).filter(|_| for_zero && size >= 4) {
+            self.compare(&BT, size, operands);
+            return if cond == Cond::EQUAL { Cond::BELOW.not() } else { Cond::BELOW };
+        }
+        match self.integer(y) {
+            Some(mask @ 0..=0xff) if for_zero => self.compare(&TEST, 1, (x, mask)),
+            _ => self.compare(&TEST, size, (x, y)),
+        }
+        cond
+    }
+
+    fn compare_floats(&mut self, cond: FloatCond, flags: Flags, a: Value, b: Value) -> Test {
+        use FloatCond::*;
+        // Unordered operands set the zero, carry and parity flags.
+        let (cond, a, b) =
+            if matches!(cond, Olt | Ole | Ugt | Uge) { (cond.swapped(), b, a) } else { (cond, a, b) };
+        self.compare(&UCOMI[format(self.ty(a))], 16, (a, b));
+        let ordered = flags.contains(Flags::NO_NAN);
+        match cond {
+            Oeq if !ordered => Test::Both(Cond::EQUAL, Cond::PARITY.not()),
+            Une if !ordered => Test::Either(Cond::EQUAL.not(), Cond::PARITY),
+            Oeq | Ueq => Test::Is(Cond::EQUAL),
+            Une | One => Test::Is(Cond::EQUAL.not()),
+            Ogt | Olt => Test::Is(Cond::BELOW_EQUAL.not()),
+            Oge | Ole => Test::Is(Cond::BELOW.not()),
+            Ult | Ugt => Test::Is(Cond::BELOW),
+            Ule | Uge => Test::Is(Cond::BELOW_EQUAL),
+            Uno => Test::Is(Cond::PARITY),
+            Ord => Test::Is(Cond::PARITY.not()),
+        }
+    }
+
+    /// Computes the result of a scalar comparison in a register.
+    pub(super) fn comparison_result(&mut self, value: Value) -> Reg {
+        // `setcc` writes one byte. Starting from zero spares it the wait for the others.
+        let zero = self.integer_constant(0);
+        let test = self.comparison(value).expect("the value is a comparison");
+        let mut set = |cond: Cond| self.op_on_flags(&SET[usize::from(cond.0)], 1, zero);
+        let reg = match test {
+            Test::Is(cond) => set(cond),
+            Test::Either(first, second) | Test::Both(first, second) => {
+                let halves = (set(first), set(second));
+                self.op(if matches!(test, Test::Both(..)) { &AND } else { &OR }, 4, halves)
+            }
+        };
+        self.narrowed(reg, 1)
+    }
+
+    /// Selects one of two whole values by a `bool`.
+    pub(super) fn select_whole(&mut self, condition: Value, if_true: Value, if_false: Value) -> Reg {
+        let ty = self.ty(if_true);
+        let test = self.test(condition);
+        let keep_true = match test {
+            Test::Is(_) => self.overwrite(if_true) < self.overwrite(if_false),
+            _ => matches!(test, Test::Both(..)),
+        };
+        let (test, old, new) =
+            if keep_true { (test.not(), if_true, if_false) } else { (test, if_false, if_true) };
+        if X86::bank(ty) != Bank::Integer {
+            let result = self.new_reg(ty);
+            let operands =
+                [Operand::write(result).tied(1), Operand::read(self.reg(old)), Operand::read(self.reg(new))];
+            self.emit(Inst::CopyIf(test), &operands, Traits::GLUED, Cost::of(Class::Branch));
+            return result;
+        }
+        let mut move_if =
+            |cond: Cond, old: Arg| self.op_on_flags(&CMOV[usize::from(cond.0)], alu_size(ty), (old, new));
+        match test {
+            Test::Is(cond) => move_if(cond, old.into()),
+            Test::Either(first, second) => {
+                let partial = move_if(first, old.into());
+                move_if(second, partial.into())
+            }
+            Test::Both(..) => unreachable!("the arms were swapped"),
+        }
+    }
+
+    pub(super) fn branch_if(&mut self, test: Test) {
+        self.emit(Inst::Branch(test), &[], Traits::GLUED | Traits::KEPT, Cost::of(Class::Branch));
+    }
+
+    /// A 64-bit constant as a source: an immediate if it fits one.
+    pub(super) fn wide_source(&mut self, constant: i64) -> Arg {
+        i32::try_from(constant).map_or_else(|_| self.integer_constant(constant as u64).into(), Arg::from)
+    }
+
+    pub(super) fn branch_on_constant(&mut self, reg: Reg, cond: IntCond, constant: i64) {
+        let constant = self.wide_source(constant);
+        self.state.ty = Type::I64;
+        self.compare(&CMP, 8, (reg, constant));
+        self.branch_if(Test::Is(Cond::after_compare(cond)));
+    }
+}
+
+/// How far above a `test` the instruction that set its operand may be.
+const MAX_SINK: usize = 64;
+
+/// Drops a `test` before a branch where the instruction that computed its operand can sink to its
+/// place, and set the flags itself:
+///
+/// ```text
+/// sub n, 1; store; test n, n; jne   =>   store; sub n, 1; jne
+/// ```
+pub(super) fn reuse_flags(code: &mut Code<Inst>) {
+    for position in 0..code.order.len() {
+        let block = code.order[position];
+        if let Some(setter) = flag_setter(code, &code.blocks[block].insts) {
+            let insts = &mut code.blocks[block].insts;
+            insts.remove(insts.len() - 2);
+            let before_branch = insts.len() - 1;
+            insts[setter..before_branch].rotate_left(1);
+        }
+    }
+}
+
+/// The index of the instruction that can take the place of the block's last `test`.
+fn flag_setter(code: &Code<Inst>, insts: &[InstId]) -> Option<usize> {
+    let [body @ .., test, branch] = insts else { return None };
+    let machine = |inst: InstId| match &code.insts[inst].op {
+        Op::Machine(inst) => Some(inst),
+        _ => None,
+    };
+    let (Inst::Plain(plain), &Inst::Branch(Test::Is(cond))) = (machine(*test)?, machine(*branch)?) else {
+        return None;
+    };
+    let &[Operand { reg, .. }, second] = code.operands(*test) else { return None };
+    let of_result = [Cond::EQUAL, Cond::SIGN].into_iter().any(|known| cond == known || cond == known.not());
+    if plain.encoding.code.mnemonic() != Mnemonic::Test
+        || plain.memory.is_some()
+        || second.reg != reg
+        || !of_result
+    {
+        return None;
+    }
+    let mentions = |&inst: &InstId| code.operands(inst).iter().any(|operand| operand.reg == reg);
+    let (index, _) = body.iter().enumerate().rev().take(MAX_SINK).find(|(_, inst)| mentions(inst))?;
+    let Inst::Plain(setter) = machine(body[index])? else { return None };
+    let passed = &body[index + 1..];
+    let movable = passed.is_empty()
+        || code.insts[body[index]].traits.is_empty()
+            && !code.has(passed[0], Traits::GLUED)
+            && !passed.iter().any(|&inst| code.has(inst, Traits::CALL));
+    let defines = code.defs(body[index]).any(|def| def == reg);
+    (setter.tests_result && setter.encoding.size == plain.encoding.size && defines && movable)
+        .then_some(index)
+}

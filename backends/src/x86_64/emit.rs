@@ -1,0 +1,423 @@
+//! Encodes instructions whose operands have their locations.
+
+use hemi_ir::{AtomicOp, EntityRef, EntitySet, Symbol};
+use hemi_microarch::Model;
+use iced_x86::{Code as Opcode, Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
+
+use super::X86;
+use super::encoding::{FeatureBits, Kind};
+use super::inst::{Address, Base, Cond, Inst, Plain, Test};
+use super::prologue::{Described, Shape};
+use super::table::{KMOV_IN, KMOV_OUT, MOV, MOVAPS, MOVUPS};
+use crate::machine::Emitter;
+use crate::machine::allocate::{Allocated, Location, Step};
+use crate::machine::assembler::{Assembler, BranchEncoding, Label};
+use crate::machine::code::{Bank, BlockId, Code, InstId, Literal, Op};
+use crate::machine::frame::{Area, Frame};
+use crate::machine::layout::Flow;
+use crate::{Piece, Referent, RelocationKind};
+
+pub(crate) struct Branches;
+
+impl BranchEncoding for Branches {
+    type Condition = Cond;
+
+    const FUNCTION_ALIGN: u32 = 16;
+
+    fn size(condition: Option<Cond>, long: bool) -> u32 {
+        if long { 5 + u32::from(condition.is_some()) } else { 2 }
+    }
+
+    fn is_near(_: Option<Cond>, distance: i64) -> bool {
+        i8::try_from(distance - 2).is_ok()
+    }
+
+    fn write(condition: Option<Cond>, long: bool, distance: i64, code: &mut Vec<u8>) {
+        match (condition, long) {
+            (None, false) => code.push(0xeb),
+            (None, true) => code.push(0xe9),
+            (Some(cond), false) => code.push(0x70 + cond.0),
+            (Some(cond), true) => code.extend([0x0f, 0x80 + cond.0]),
+        }
+        let from_end = distance - i64::from(Branches::size(condition, long));
+        code.extend(&from_end.to_le_bytes()[..if long { 4 } else { 1 }]);
+    }
+
+    /// The forms of `nop` that Intel's manual recommends, with a segment prefix for ten bytes.
+    fn pad(mut bytes: u32, code: &mut Vec<u8>) {
+        const NOPS: [&[u8]; 10] = [
+            &[0x90],
+            &[0x66, 0x90],
+            &[0x0f, 0x1f, 0x00],
+            &[0x0f, 0x1f, 0x40, 0],
+            &[0x0f, 0x1f, 0x44, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+            &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+            &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+            &[0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+        ];
+        while bytes > 0 {
+            let nop = NOPS[NOPS.len().min(bytes as usize) - 1];
+            code.extend(nop);
+            bytes -= nop.len() as u32;
+        }
+    }
+}
+
+/// The register of a bank with this number and size.
+pub(super) fn register(bank: Bank, number: u8, bytes: u8) -> Register {
+    let first = match (bank, bytes) {
+        (Bank::Mask, _) => Register::K0,
+        // `ah`, `ch`, `dh` and `bh` come between.
+        (_, 1) if number >= 4 => Register::AH,
+        (_, 1) => Register::AL,
+        (_, 2) => Register::AX,
+        (_, 4) => Register::EAX,
+        (_, 8) => Register::RAX,
+        (_, 16) => Register::XMM0,
+        (_, 32) => Register::YMM0,
+        _ => Register::ZMM0,
+    };
+    first + u32::from(number)
+}
+
+/// The integer register at a location.
+pub(super) fn integer(location: Location, bytes: u8) -> Register {
+    let Location::Register(number) = location else { unreachable!("the operand must be in a register") };
+    register(Bank::Integer, number, bytes)
+}
+
+/// What a displacement from `rip` refers to.
+type Reference = (RelocationKind, Referent, i64);
+
+pub(crate) struct Emit<'a> {
+    pub(super) code: &'a Code<Inst>,
+    pub(super) frame: &'a Frame,
+    pub(super) shape: Shape,
+    pub(super) assembler: Assembler<Branches>,
+    /// Whether the current instruction runs within the frame.
+    pub(super) framed: bool,
+    pub(super) described: Described,
+    encoder: Encoder,
+    features: FeatureBits,
+    /// The calls and returns that `vzeroupper` must precede.
+    clean_before: EntitySet<InstId>,
+    /// Where among the constants each jump table is, once it is there.
+    tables: Vec<Option<u32>>,
+}
+
+impl<'a> Emitter<'a, X86> for Emit<'a> {
+    type Branches = Branches;
+
+    fn new(code: &'a Code<Inst>, allocated: &'a Allocated, frame: &'a Frame, model: &'a Model) -> Self {
+        Emit {
+            code,
+            frame,
+            shape: Shape::of(frame, code.needs.dynamic),
+            assembler: Assembler::new(),
+            framed: false,
+            described: Described::Entry,
+            encoder: Encoder::new(64),
+            features: FeatureBits::usable(model.features),
+            clean_before: exits_with_dirty_vectors(code, allocated),
+            tables: vec![None; code.tables.len()],
+        }
+    }
+
+    fn assembler(&mut self) -> &mut Assembler<Branches> {
+        &mut self.assembler
+    }
+
+    fn enter_block(&mut self, framed: bool) {
+        self.framed = framed;
+        self.describe_frame();
+    }
+
+    fn prologue(&mut self) {
+        self.set_up_frame();
+    }
+
+    fn inst(&mut self, id: InstId, inst: &Inst, at: &[Location], flow: &Flow) {
+        if self.clean_before.contains(id) {
+            self.raw(Ok(Instruction::with(Opcode::VEX_Vzeroupper)));
+        }
+        match *inst {
+            Inst::Plain(ref plain) => self.plain(plain, at, Some(flow)),
+            Inst::Branch(test) => self.branch(test, flow),
+            Inst::CopyIf(test) => {
+                let (skip, result) =
+                    (self.assembler.new_label(), self.code.regs[self.code.operands(id)[0].reg]);
+                self.branch_to(test.not(), skip);
+                self.copy(result.bank, result.bytes.into(), at[2], at[0]);
+                self.assembler.bind(skip);
+            }
+            Inst::Call(Some(referent)) => self.call(referent),
+            Inst::Call(None) => self.raw(Instruction::with1(Opcode::Call_rm64, integer(at[at.len() - 1], 8))),
+            Inst::Return => {
+                self.tear_down_frame();
+                self.raw(Ok(Instruction::with(Opcode::Retnq)));
+            }
+            Inst::ThreadLocal(symbol) => self.thread_local(symbol),
+            Inst::StackAlloc(align) => self.stack_alloc(integer(at[0], 8), integer(at[1], 8), align),
+            Inst::StackSave => {
+                self.raw(Instruction::with2(Opcode::Mov_r64_rm64, integer(at[0], 8), Register::RSP))
+            }
+            Inst::StackRestore => {
+                self.raw(Instruction::with2(Opcode::Mov_r64_rm64, Register::RSP, integer(at[0], 8)))
+            }
+            Inst::CopyBytes => self.raw(Instruction::with_rep_movsb(64)),
+            Inst::AtomicLoop(op, bytes) => self.atomic_loop(op, bytes, at),
+        }
+    }
+
+    fn copy(&mut self, bank: Bank, bytes: u32, from: Location, to: Location) {
+        let (stores, loads) = (matches!(to, Location::Spill(_)), matches!(from, Location::Spill(_)));
+        let (row, size) = match bank {
+            Bank::Integer => (&MOV, 8),
+            Bank::Vector => (if stores || loads { &MOVUPS } else { &MOVAPS }, bytes as u8),
+            Bank::Mask => (if stores { &KMOV_OUT } else { &KMOV_IN }, 0),
+        };
+        let takes = |kind: Kind, in_memory: bool| match kind {
+            Kind::Register { bank: own, or_memory, .. } => own == bank && or_memory >= in_memory,
+            _ => kind == Kind::Memory && in_memory,
+        };
+        let found = row.encodings().iter().find(|each| {
+            each.size == size
+                && each.is_available(self.features)
+                && takes(each.kinds[0], stores)
+                && takes(each.kinds[1], loads)
+        });
+        let encoding = found.expect("every bank can be copied");
+        self.plain(
+            &Plain { registers: [Some(0), Some(1), None, None], ..Plain::new(encoding) },
+            &[to, from],
+            None,
+        );
+    }
+}
+
+impl Emit<'_> {
+    pub(super) fn raw(&mut self, instruction: Result<Instruction, IcedError>) {
+        self.encode(&instruction.expect("the operands suit the instruction"), None);
+    }
+
+    fn encode(&mut self, instruction: &Instruction, reference: Option<Reference>) {
+        self.encoder.set_buffer(std::mem::take(&mut self.assembler.bytes));
+        let length = self.encoder.encode(instruction, 0);
+        let length = length
+            .unwrap_or_else(|error| unreachable!("{:?} cannot be encoded: {error}", instruction.code()));
+        self.assembler.bytes = self.encoder.take_buffer();
+        if let Some((kind, referent, offset)) = reference {
+            let back = length - self.encoder.get_constant_offsets().displacement_offset();
+            let field = self.assembler.bytes.len() - back;
+            self.assembler.bytes[field..field + 4].fill(0);
+            self.assembler.relocate(back as u32, kind, referent, offset - back as i64);
+        }
+    }
+
+    fn plain(&mut self, plain: &Plain, at: &[Location], flow: Option<&Flow>) {
+        let encoding = plain.encoding;
+        let mut instruction = Instruction::new();
+        instruction.set_code(encoding.code);
+        let mut reference = None;
+        for (position, &kind) in (0..).zip(&encoding.kinds) {
+            let location = plain.registers[position as usize].map(|index| at[usize::from(index)]);
+            let (address, registers) = match (kind, location) {
+                (Kind::Xmm0, _) => continue,
+                (Kind::Count, _) => {
+                    instruction.set_op_register(position, Register::CL);
+                    continue;
+                }
+                (Kind::Immediate { kind, .. }, _) => {
+                    instruction.set_op_kind(position, kind);
+                    instruction.set_immediate_i64(position, plain.immediate);
+                    continue;
+                }
+                (Kind::Register { bank, bytes, .. }, Some(Location::Register(number))) => {
+                    instruction.set_op_register(position, register(bank, number, bytes));
+                    if let Some(extended) = encoding.extended.filter(|_| number >= 16) {
+                        instruction.set_code(extended);
+                    }
+                    continue;
+                }
+                (_, Some(Location::Spill(offset))) => {
+                    (Address::at(Base::Stack(Area::Spills)).plus(offset), &[][..])
+                }
+                (_, Some(Location::Literal(literal))) => (Address::at(Base::Literal(literal)), &[][..]),
+                _ => {
+                    let (address, first) =
+                        plain.memory.expect("an operand that is in no register is in memory");
+                    (address, &at[usize::from(first)..])
+                }
+            };
+            instruction.set_op_kind(position, OpKind::Memory);
+            reference = self.set_address(&mut instruction, address, registers, encoding.memory_bytes, flow);
+        }
+        if let Some((mask, zeroing)) = plain.mask
+            && let Location::Register(number) = at[usize::from(mask)]
+        {
+            instruction.set_op_mask(register(Bank::Mask, number, 8));
+            instruction.set_zeroing_masking(zeroing);
+        }
+        instruction.set_is_broadcast(plain.broadcast);
+        instruction.set_has_lock_prefix(plain.lock);
+        self.encode(&instruction, reference);
+    }
+
+    fn literal(&mut self, literal: Literal, bytes: u8) -> u32 {
+        self.assembler.constant(&self.code.literals[literal], bytes.into())
+    }
+
+    fn table(&mut self, table: u32, flow: &Flow) -> u32 {
+        let targets = self.code.tables[table as usize].iter().map(|&block| flow.label(block));
+        *self.tables[table as usize].get_or_insert_with(|| self.assembler.jump_table(targets))
+    }
+
+    /// `registers` starts with those of the address. The access is of `bytes`.
+    fn set_address(
+        &mut self,
+        instruction: &mut Instruction,
+        address: Address,
+        registers: &[Location],
+        bytes: u8,
+        flow: Option<&Flow>,
+    ) -> Option<Reference> {
+        let mut registers = registers.iter().map(|&location| integer(location, 8));
+        let mut next = || registers.next().expect("the address's registers are operands");
+        let constant =
+            |offset: u32| Some((RelocationKind::Relative, Referent::Own(Piece::Constants), offset.into()));
+        let offset = i64::from(address.offset);
+        let (base, offset, reference) = match address.base {
+            Base::None => (Register::None, offset, None),
+            Base::Reg(_) => (next(), offset, None),
+            Base::Stack(area) => {
+                let (base, start) = self.locate(area);
+                (base, start + offset, None)
+            }
+            Base::Symbol(symbol) => {
+                (Register::RIP, 0, Some((RelocationKind::Relative, Referent::Symbol(symbol), offset)))
+            }
+            Base::Cell(symbol) => {
+                (Register::RIP, 0, Some((RelocationKind::Indirect, Referent::Symbol(symbol), 0)))
+            }
+            Base::Literal(literal) => (Register::RIP, 0, constant(self.literal(literal, bytes))),
+            Base::Table(table) => {
+                (Register::RIP, 0, constant(self.table(table, flow.expect("a copy names no table"))))
+            }
+        };
+        instruction.set_memory_base(base);
+        instruction.set_memory_index(address.index.map_or(Register::None, |_| next()));
+        instruction.set_memory_index_scale(address.scale.into());
+        instruction.set_memory_displacement64(offset as u64);
+        let full = matches!(base, Register::None | Register::RIP);
+        instruction.set_memory_displ_size(if full { 8 } else { u32::from(offset != 0) });
+        reference
+    }
+
+    /// Goes to `target` if the test holds.
+    fn branch_to(&mut self, test: Test, target: Label) {
+        match test {
+            Test::Is(cond) => self.assembler.branch(cond, target),
+            Test::Either(first, second) => {
+                [first, second].into_iter().for_each(|cond| self.assembler.branch(cond, target))
+            }
+            Test::Both(first, second) => {
+                let skip = self.assembler.new_label();
+                self.assembler.branch(first.not(), skip);
+                self.assembler.branch(second, target);
+                self.assembler.bind(skip);
+            }
+        }
+    }
+
+    fn branch(&mut self, test: Test, flow: &Flow) {
+        let [if_true, if_false] = [flow.successors[0], flow.successors[1]];
+        // Of two jumps, the conditional one should be the one that repeats a loop.
+        let invert =
+            flow.next == Some(if_true) || flow.next != Some(if_false) && self.assembler.is_bound(if_false);
+        let (test, taken, other) =
+            if invert { (test.not(), if_false, if_true) } else { (test, if_true, if_false) };
+        self.branch_to(test, taken);
+        if flow.next != Some(other) {
+            self.assembler.jump(other);
+        }
+    }
+
+    fn call(&mut self, referent: Referent) {
+        self.assembler.bytes.extend([0xe8, 0, 0, 0, 0]);
+        self.assembler.relocate(4, RelocationKind::Call, referent, -4);
+    }
+
+    /// The general-dynamic sequence, whose exact bytes linkers know and shorten.
+    fn thread_local(&mut self, symbol: Symbol) {
+        self.assembler.bytes.extend([0x66, 0x48, 0x8d, 0x3d, 0, 0, 0, 0]);
+        self.assembler.relocate(4, RelocationKind::ThreadLocal, Referent::Symbol(symbol), -4);
+        self.assembler.bytes.extend([0x66, 0x66, 0x48]);
+        self.call(Referent::Library("__tls_get_addr"));
+    }
+
+    fn atomic_loop(&mut self, op: AtomicOp, bytes: u8, at: &[Location]) {
+        let [old, scratch, pointer, operand] = [at[0], at[1], at[2], at[3]];
+        let memory = MemoryOperand::with_base(integer(pointer, 8));
+        let (load, exchange) = match bytes {
+            1 => (Opcode::Mov_r8_rm8, Opcode::Cmpxchg_rm8_r8),
+            2 => (Opcode::Mov_r16_rm16, Opcode::Cmpxchg_rm16_r16),
+            4 => (Opcode::Mov_r32_rm32, Opcode::Cmpxchg_rm32_r32),
+            _ => (Opcode::Mov_r64_rm64, Opcode::Cmpxchg_rm64_r64),
+        };
+        let combine = match op {
+            AtomicOp::And => Opcode::And_r64_rm64,
+            AtomicOp::Or => Opcode::Or_r64_rm64,
+            AtomicOp::Xor => Opcode::Xor_r64_rm64,
+            AtomicOp::Swap | AtomicOp::Add => unreachable!("`{}` is one instruction", op.name()),
+        };
+        self.raw(Instruction::with2(load, integer(old, bytes), memory));
+        let again = self.assembler.new_label();
+        self.assembler.bind(again);
+        self.copy(Bank::Integer, 8, old, scratch);
+        self.raw(Instruction::with2(combine, integer(scratch, 8), integer(operand, 8)));
+        self.assembler.bytes.push(0xf0);
+        self.raw(Instruction::with2(exchange, memory, integer(scratch, bytes)));
+        self.assembler.branch(Cond::EQUAL.not(), again);
+    }
+}
+
+/// The calls and returns that the upper parts of vector registers may reach in use, and that pass
+/// nothing there. SSE code runs slowly until those parts are cleared.
+fn exits_with_dirty_vectors(code: &Code<Inst>, allocated: &Allocated) -> EntitySet<InstId> {
+    let mut exits = EntitySet::new();
+    if code.needs.vector_bytes <= 16 {
+        return exits;
+    }
+    let wide = |reg| code.regs[reg].bytes > 16;
+    // A block is visited once if it can start clean, and once if it can start dirty.
+    let mut visited = vec![[false; 2]; code.blocks.len()];
+    let mut pending: Vec<(BlockId, bool)> = vec![(code.order[0], false)];
+    while let Some((block, mut dirty)) = pending.pop() {
+        if std::mem::replace(&mut visited[block.index()][usize::from(dirty)], true) {
+            continue;
+        }
+        for &step in allocated.steps(block) {
+            match step {
+                Step::Copy { bytes, .. } => dirty |= bytes > 16,
+                Step::Inst(inst, _) => {
+                    let (leaves, may_pass) = match code.insts[inst].op {
+                        Op::Machine(Inst::Call(Some(Referent::Library(_))) | Inst::ThreadLocal(_)) => {
+                            (true, false)
+                        }
+                        Op::Machine(Inst::Call(_) | Inst::Return) => (true, true),
+                        _ => (false, true),
+                    };
+                    let reads_wide = may_pass && code.uses(inst).any(wide);
+                    if leaves && !reads_wide && std::mem::take(&mut dirty) {
+                        exits.insert(inst);
+                    }
+                    dirty |= reads_wide || code.defs(inst).any(wide);
+                }
+            }
+        }
+        pending.extend(code.blocks[block].successors.iter().map(|&next| (next, dirty)));
+    }
+    exits
+}

@@ -1,0 +1,318 @@
+//! Loads, stores, copies, atomics and the stack.
+
+use hemi_ir::{AtomicOp, Extension, Imm, InstData, MemoryOrder, Opcode, Type, Value, ValueDef};
+use hemi_microarch::{Class, Feature};
+use smallvec::SmallVec;
+
+use super::address::Load;
+use super::float::TO_NEAREST;
+use super::inst::{Address, Base, Inst, RAX, RCX, RDI, RSI};
+use super::operands::{Arg, Request};
+use super::table::*;
+use super::{Select, X86, width};
+use crate::machine::code::{Bank, Cost, Op, Operand, Reg, Traits};
+use crate::machine::frame::Area;
+use crate::machine::{Target, abi};
+
+/// A copy or fill of more pieces than this is left to the C library.
+const MAX_INLINE_PIECES: u32 = 8;
+
+/// Where `va_start` finds the variable arguments.
+#[derive(Clone, Copy)]
+pub(super) struct Variadic {
+    /// The register save area of the System V ABI.
+    saved: Area,
+    /// The offsets in it of the next integer and of the next vector.
+    next: [u32; 2],
+    /// The offset of the first variable argument on the stack.
+    stack: u32,
+}
+
+const INTEGER_SAVE_BYTES: u32 = 6 * 8;
+const SAVE_AREA_BYTES: u32 = INTEGER_SAVE_BYTES + 8 * 16;
+
+impl Select<'_> {
+    pub(super) fn load(&mut self, ty: Type, address: Address) -> Reg {
+        let bytes = ty.bytes();
+        match (X86::bank(ty), bytes) {
+            (Bank::Mask, _) => self.op(&KMOV_IN, 0, address),
+            (Bank::Integer, 1 | 2) => {
+                let reg = self.op(if bytes == 1 { &MOVZX8 } else { &MOVZX16 }, 4, address);
+                self.narrowed(reg, 8 * bytes)
+            }
+            (Bank::Integer, _) => self.op(&MOV, bytes, address),
+            (Bank::Vector, 2) => {
+                let zero = self.splat_constant(ty, 0);
+                self.op(&PINSR[1], 16, (zero, address, 0))
+            }
+            (Bank::Vector, 4) => self.op(&MOVSS, 16, address),
+            (Bank::Vector, 8) => self.op(&MOVSD, 16, address),
+            (Bank::Vector, _) => self.op(&MOVUPS, bytes, address),
+        }
+    }
+
+    pub(super) fn reload(&mut self, load: Load, ty: Type) -> Reg {
+        let address = self.address_of(load);
+        self.load(ty, address)
+    }
+
+    /// Stores the first `bytes` of a register.
+    pub(super) fn store(&mut self, address: Address, reg: Reg, bytes: u32) {
+        match (self.code.regs[reg].bank, bytes) {
+            (Bank::Mask, _) => self.write(&KMOV_OUT, 0, (address, reg)),
+            (Bank::Integer, _) => self.write(&MOV, bytes, (address, reg)),
+            (Bank::Vector, 2) if self.has(Feature::Sse41) => self.write(&PEXTR[1], 16, (address, reg, 0)),
+            (Bank::Vector, 2) => {
+                let word = self.op(&MOVD_OUT, 16, reg);
+                self.write(&MOV, 2, (address, word));
+            }
+            (Bank::Vector, 4) => self.write(&MOVSS, 16, (address, reg)),
+            (Bank::Vector, 8) => self.write(&MOVSD, 16, (address, reg)),
+            (Bank::Vector, _) => self.write(&MOVUPS, bytes, (address, reg)),
+        }
+    }
+
+    pub(super) fn store_value(&mut self, pointer: Value, value: Value, volatile: bool) {
+        let address = self.address(pointer);
+        let value = self.func.operands_of(Opcode::Bitcast, value).map_or(value, |[source]| source);
+        let ty = self.ty(value);
+        let bytes = ty.bytes();
+        let constant = self.func.as_bits(value).filter(|_| !ty.is_vector()).map(|bits| bits as i64);
+        let narrowed = self.sole(Opcode::FConvert, value).filter(|&[wide]| self.ty(wide).lane() == Type::F32);
+        let upper_half =
+            self.as_part(value).filter(|&(whole, offset)| offset == 16 && self.ty(whole).bytes() == 32);
+        if let Some(constant) = constant.filter(|&constant| bytes < 8 || i32::try_from(constant).is_ok()) {
+            self.write(&MOV, bytes, (address, constant));
+        } else if let Some([wide]) = narrowed.filter(|_| ty.lane() == Type::F16 && bytes >= 8) {
+            let wide = self.reg(wide);
+            self.write(&CVTPS2PH, 2 * bytes, (address, wide, TO_NEAREST));
+        } else if let Some((whole, _)) = upper_half.filter(|_| bytes == 16 && self.is_used_once(value)) {
+            let whole = self.reg(whole);
+            self.write(&EXTRACT128, 32, (address, whole, 1));
+        } else if volatile || !self.update_in_place(pointer, address, value) {
+            let reg = self.reg(value);
+            self.store(address, reg, bytes);
+        }
+    }
+
+    /// Appends one instruction for the store of an operation on what the same address held, if it can.
+    fn update_in_place(&mut self, pointer: Value, address: Address, value: Value) -> bool {
+        let ty = self.ty(value);
+        let Some(data) = self.func.def_data(value).filter(|_| !ty.is_vector() && self.is_used_once(value))
+        else {
+            return false;
+        };
+        let row = match data.opcode {
+            Opcode::Add | Opcode::PtrAdd => &ADD,
+            Opcode::Sub => &SUB,
+            Opcode::And => &AND,
+            Opcode::Or => &OR,
+            Opcode::Xor => &XOR,
+            _ => return false,
+        };
+        let is_old = |operand| {
+            self.foldable_load(operand).is_some_and(|load| load.pointer == pointer && load.offset == 0)
+        };
+        let other = match data.args[..] {
+            [old, other] if is_old(old) => other,
+            [other, old] if is_old(old) && row.commutes => other,
+            _ => return false,
+        };
+        self.write(row, ty.bytes(), (address, other));
+        true
+    }
+
+    pub(super) fn masked_load(&mut self, ty: Type, pointer: Value, mask: Value) -> Reg {
+        let (address, mask) = (self.address(pointer), self.reg(mask));
+        self.op(if ty.lane_bytes() == 4 { &MASKLOAD32 } else { &MASKLOAD64 }, width(ty), (mask, address))
+    }
+
+    pub(super) fn masked_store(&mut self, pointer: Value, value: Value, mask: Value) {
+        let ty = self.ty(value);
+        let operands = (self.address(pointer), self.reg(mask), self.reg(value));
+        self.write(if ty.lane_bytes() == 4 { &MASKSTORE32 } else { &MASKSTORE64 }, width(ty), operands);
+    }
+
+    /// The type and the offsets of the pieces that cover so many bytes, if they are few. The last
+    /// may overlap the one before.
+    fn pieces(&self, bytes: u64) -> Option<(Type, SmallVec<[u32; 8]>)> {
+        // Wider registers cost a `vzeroupper`, which a short copy does not repay.
+        let widest = if bytes > 128 { (self.model.vector_bits() / 8).clamp(16, 32) } else { 16 };
+        let bytes = u32::try_from(bytes).ok().filter(|&bytes| bytes <= MAX_INLINE_PIECES * widest)?;
+        let size = 1 << bytes.clamp(1, widest).ilog2();
+        let ty = Type::int(8 * size).filter(|_| size <= 8).unwrap_or(Type::I8.with_lanes(size as usize));
+        Some((ty, (0..bytes).step_by(size as usize).map(|offset| offset.min(bytes - size)).collect()))
+    }
+
+    /// Copies a few bytes without a call, unless they are too many. The ranges may overlap.
+    fn copy_inline(&mut self, to: Address, from: Address, bytes: u64) -> bool {
+        let Some((ty, offsets)) = self.pieces(bytes) else { return false };
+        let regs: SmallVec<[Reg; 8]> =
+            offsets.iter().map(|&offset| self.load(ty, from.plus(offset))).collect();
+        offsets.iter().zip(regs).for_each(|(&offset, reg)| self.store(to.plus(offset), reg, ty.bytes()));
+        true
+    }
+
+    pub(super) fn copy(&mut self, name: &'static str, [to, from, bytes]: [Value; 3]) {
+        let addresses = (self.address(to), self.address(from));
+        if !self.integer(bytes).is_some_and(|bytes| self.copy_inline(addresses.0, addresses.1, bytes as u64))
+        {
+            let args = [to, from, bytes].map(|value| self.reg(value));
+            abi::call_library(self, name, &args, Type::PTR);
+        }
+    }
+
+    pub(super) fn copy_argument(&mut self, offset: u32, source: Value, bytes: u32) {
+        let (to, from) = (Address::at(Base::Stack(Area::Outgoing)).plus(offset), self.address(source));
+        if self.copy_inline(to, from, bytes.into()) {
+            return;
+        }
+        let inputs = [
+            (self.address_constant(to), RDI),
+            (self.reg(source), RSI),
+            (self.integer_constant(bytes.into()), RCX),
+        ];
+        let mut operands: SmallVec<[Operand; 6]> = SmallVec::new();
+        for (reg, number) in inputs {
+            operands.extend([
+                Operand::read(reg).fixed(number),
+                Operand::write(self.new_reg(Type::I64)).fixed(number),
+            ]);
+        }
+        self.emit(Inst::CopyBytes, &operands, Traits::BARRIER, Cost::of(Class::Call));
+    }
+
+    pub(super) fn fill(&mut self, [to, byte, bytes]: [Value; 3]) {
+        let pieces = self.integer(bytes).and_then(|bytes| self.pieces(bytes as u64));
+        let (Some((ty, offsets)), Some(byte)) = (pieces, self.integer(byte)) else {
+            let args = [self.reg(to), self.extend(byte, Extension::Zero, 4), self.reg(bytes)];
+            abi::call_library(self, "memset", &args, Type::PTR);
+            return;
+        };
+        let pattern = i64::from_le_bytes([byte as u8; 8]);
+        let source = match ty.bytes() {
+            ..8 => pattern.into(),
+            8 => self.wide_source(pattern),
+            _ => Arg::Reg(self.splat_constant(ty, byte as u64)),
+        };
+        let to = self.address(to);
+        for offset in offsets {
+            self.write(if ty.is_vector() { &MOVUPS } else { &MOV }, ty.bytes(), (to.plus(offset), source));
+        }
+    }
+
+    /// Makes the instruction that was appended last atomic.
+    fn lock(&mut self) {
+        if let Op::Machine(Inst::Plain(plain)) = &mut self.last_inst().op {
+            plain.lock = true;
+        }
+    }
+
+    /// x86 orders all accesses but a store and a later load, so only the strongest fence is an instruction.
+    pub(super) fn fence(&mut self, data: &InstData) {
+        if data.imm == Imm::Order(MemoryOrder::SeqCst) {
+            self.request(&Request::effect(&MFENCE, 0, (), Traits::BARRIER));
+        } else {
+            self.define(&[], Traits::BARRIER);
+        }
+    }
+
+    /// Selects an atomic access to a value of type `ty`, and gives what memory held.
+    pub(super) fn atomic(&mut self, data: &InstData, ty: Type) -> Reg {
+        let strongest = data.imm == Imm::Order(MemoryOrder::SeqCst);
+        let pointer = data.args[0];
+        let address = self.address(pointer);
+        let old = self.new_reg(ty);
+        let exchange = |s: &mut Self, row| {
+            let (implicit, new) = (&[Operand::write(old).tied(0)], s.reg(data.args[1]));
+            s.request(&Request {
+                implicit,
+                ..Request::effect(row, ty.bytes(), (address, new), Traits::BARRIER)
+            });
+        };
+        match (data.opcode, &data.imm) {
+            (Opcode::AtomicLoad, _) => {
+                let loaded = self.load(ty, address);
+                self.last_inst().traits |= Traits::BARRIER;
+                return loaded;
+            }
+            (Opcode::AtomicStore, _) if !strongest => {
+                self.request(&Request::effect(&MOV, ty.bytes(), (address, data.args[1]), Traits::BARRIER));
+            }
+            (Opcode::AtomicStore, _) | (_, Imm::Atomic(AtomicOp::Swap, _)) => exchange(self, &XCHG),
+            (_, Imm::Atomic(AtomicOp::Add, _)) => {
+                exchange(self, &XADD);
+                self.lock();
+            }
+            (_, &Imm::Atomic(op, _)) => {
+                let inputs = [pointer, data.args[1]].map(|value| Operand::read_late(self.reg(value)));
+                let outputs = [Operand::write(old).fixed(RAX), Operand::write(self.new_reg(ty))];
+                let inst = Inst::AtomicLoop(op, ty.bytes() as u8);
+                self.emit(inst, &[outputs, inputs].concat(), Traits::BARRIER, Cost::of(Class::Call));
+            }
+            _ => {
+                let implicit =
+                    &[Operand::read(self.reg(data.args[1])).fixed(RAX), Operand::write(old).fixed(RAX)];
+                let sources = (address, self.reg(data.args[2]));
+                self.request(&Request {
+                    implicit,
+                    ..Request::effect(&CMPXCHG, ty.bytes(), sources, Traits::BARRIER)
+                });
+                self.lock();
+            }
+        }
+        old
+    }
+
+    /// Selects an instruction that moves or reads the stack pointer.
+    pub(super) fn stack_op(&mut self, data: &InstData) -> Reg {
+        self.code.needs.dynamic = true;
+        let result = self.new_reg(Type::PTR);
+        let (inst, operands): (_, &[Operand]) = match (data.opcode, &data.imm) {
+            (Opcode::StackSave, _) => (Inst::StackSave, &[Operand::write(result)]),
+            (_, Imm::Align(align)) => (
+                Inst::StackAlloc(align.bytes() as u32),
+                &[Operand::write(result), Operand::read_late(self.reg(data.args[0]))],
+            ),
+            _ => (Inst::StackRestore, &[Operand::read(self.reg(data.args[0]))]),
+        };
+        self.emit(inst, operands, Traits::BARRIER | Traits::FRAME, Cost::of(Class::IntAlu));
+        result
+    }
+
+    pub(super) fn thread_local(&mut self, symbol: Value) -> Reg {
+        let ValueDef::Symbol(symbol) = self.func.def(symbol) else { unreachable!("the operand is a symbol") };
+        let result = self.new_reg(Type::PTR);
+        self.emit(
+            Inst::ThreadLocal(symbol),
+            &[Operand::write(result).fixed(RAX)],
+            Traits::CALL,
+            Cost::of(Class::Call),
+        );
+        result
+    }
+
+    pub(super) fn save_variadic(&mut self, leftover: &[Operand], stack: u32) {
+        let saved = self.code.needs.new_slot(SAVE_AREA_BYTES, 16);
+        let mut next = [INTEGER_SAVE_BYTES, SAVE_AREA_BYTES];
+        for operand in leftover.iter().rev() {
+            let (file, bytes) =
+                if self.code.regs[operand.reg].bank == Bank::Integer { (0, 8) } else { (1, 16) };
+            next[file] -= bytes;
+            self.store(Address::at(Base::Stack(saved)).plus(next[file]), operand.reg, bytes);
+        }
+        self.state.variadic = Some(Variadic { saved, next, stack });
+    }
+
+    pub(super) fn va_start(&mut self, list: Value) {
+        let Variadic { saved, next, stack } =
+            self.state.variadic.expect("`va_start` is in a variadic function");
+        let list = self.address(list);
+        self.write(&MOV, 4, (list, next[0]));
+        self.write(&MOV, 4, (list.plus(4), next[1]));
+        for (field, area, offset) in [(8, Area::Incoming, stack), (16, saved, 0)] {
+            let pointer = self.address_constant(Address::at(Base::Stack(area)).plus(offset));
+            self.store(list.plus(field), pointer, 8);
+        }
+    }
+}

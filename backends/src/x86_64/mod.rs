@@ -1,0 +1,323 @@
+//! The x86-64 target, with the System V ABI.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `table`, `encoding` | the instructions and their encodings |
+//! | `inst`, `operands`, `address`, `constants` | instructions on virtual registers, and their operands |
+//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `memory` | selection |
+//! | `emit`, `prologue`, `listing` | bytes, frames and text |
+//!
+//! What is selected is listed in `hemi-microarch`, in `isa/x86_64.rs`.
+
+mod address;
+mod condition;
+mod constants;
+mod emit;
+mod encoding;
+mod float;
+mod inst;
+mod integer;
+mod lanes;
+mod listing;
+mod memory;
+mod operands;
+mod pack;
+mod pattern;
+mod prologue;
+mod shuffle;
+mod table;
+mod vector;
+
+use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Type, Value};
+use hemi_microarch::{Class, Feature, Model, Shape};
+use iced_x86::Mnemonic;
+use object::elf;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::encoding::FeatureBits;
+use self::inst::{Address, Base, Inst, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+use self::operands::Request;
+use self::table::*;
+use crate::machine::abi::{Callee, Convention};
+use crate::machine::allocate::RegisterFile;
+use crate::machine::code::{Bank, BlockId, Code, Cost, Operand, Reg, Traits};
+use crate::machine::frame::{Area, FrameNeeds};
+use crate::machine::select::Selector;
+use crate::machine::{self, Target};
+use crate::object::Elf;
+use crate::{Backend, RelocationKind};
+
+pub(crate) static BACKEND: Backend = Backend {
+    compile: machine::compile::<X86>,
+    elf: Elf {
+        architecture: object::Architecture::X86_64,
+        address: elf::R_X86_64_64,
+        relocation: |kind| match kind {
+            RelocationKind::Relative => elf::R_X86_64_PC32,
+            RelocationKind::Call => elf::R_X86_64_PLT32,
+            RelocationKind::Indirect => elf::R_X86_64_REX_GOTPCRELX,
+            RelocationKind::ThreadLocal => elf::R_X86_64_TLSGD,
+        },
+    },
+    unwind: prologue::unwind_rules_at_entry,
+    list: listing::disassemble,
+};
+
+pub(crate) struct X86;
+
+type Select<'a> = Selector<'a, X86>;
+
+/// The size of the vector register that holds a value of the type.
+fn width(ty: Type) -> u32 {
+    ty.bytes().max(16)
+}
+
+/// What is remembered while a function is selected.
+pub(crate) struct State {
+    features: FeatureBits,
+    /// The type by which the model times the current instruction.
+    ty: Type,
+    integers: FxHashMap<u64, Reg>,
+    vectors: FxHashMap<constants::Bytes, Reg>,
+    variadic: Option<memory::Variadic>,
+    local: Local,
+}
+
+/// What is remembered within one block.
+#[derive(Default)]
+struct Local {
+    block: Option<BlockId>,
+    /// The operands of the last division, and its quotient and remainder.
+    division: Option<((Value, Value, Extension), [Reg; 2])>,
+    /// Shuffles that several others may need.
+    shared: FxHashMap<(Mnemonic, u32, Reg, u8), Reg>,
+    /// The registers that were made by joining two halves, with the size of those.
+    halves: FxHashMap<Reg, (u32, [Reg; 2])>,
+}
+
+impl Target for X86 {
+    type Inst = Inst;
+    type State = State;
+    type Emitter<'a> = emit::Emit<'a>;
+
+    const CONVENTION: Convention = Convention {
+        params: [&[RDI, RSI, RDX, RCX, 8, 9], &[0, 1, 2, 3, 4, 5, 6, 7]],
+        results: [&[RAX, RDX, RCX, RSI, RDI, 8], &[0, 1, 2, 3, 4, 5, 6, 7]],
+        returns_struct_address: true,
+    };
+
+    fn state(model: &Model) -> State {
+        State {
+            features: FeatureBits::usable(model.features),
+            ty: Type::I64,
+            integers: FxHashMap::default(),
+            vectors: FxHashMap::default(),
+            variadic: None,
+            local: Local::default(),
+        }
+    }
+
+    fn bank(ty: Type) -> Bank {
+        match (ty.is_vector(), ty.is_bool()) {
+            (true, true) => Bank::Mask,
+            (true, false) => Bank::Vector,
+            (false, _) if ty.is_float() && ty.bits() > 8 => Bank::Vector,
+            (false, _) => Bank::Integer,
+        }
+    }
+
+    fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile {
+        let may_realign = needs.align.max(needs.vector_bytes) > prologue::STACK_ALIGN;
+        let reserved =
+            1 << RSP | u64::from(may_realign || needs.dynamic) << RBP | u64::from(needs.dynamic) << RBX;
+        let extended = FeatureBits::usable(model.features).has(Feature::Avx512f);
+        // In the place of a mask, `k0` means none.
+        let (vectors, masks) = if extended { (0xffff_ffff, 0xfe) } else { (0xffff, 0) };
+        RegisterFile {
+            usable: [0xffff & !reserved, vectors, masks],
+            preserved: [0xf000 | 1 << RBX | 1 << RBP, 0, 0],
+        }
+    }
+
+    fn select(s: &mut Select, inst: hemi_ir::Inst) {
+        if s.state.local.block != Some(s.current) {
+            s.state.local = Local { block: Some(s.current), ..Local::default() };
+        }
+        let func = s.func;
+        s.state.ty = Shape::of(func, inst).widest();
+        let data = &func[inst];
+        match func.results(inst).next() {
+            Some(result) => {
+                let reg = s.select_value(data, result);
+                s.bind(result, reg);
+            }
+            None => s.select_effect(data),
+        }
+    }
+
+    fn materialize(s: &mut Select, value: Value) -> Reg {
+        s.materialize(value)
+    }
+
+    fn extend(s: &mut Select, value: Value, extension: Extension, bytes: u32) -> Reg {
+        s.extend(value, extension, bytes)
+    }
+
+    fn load_stack(s: &mut Select, ty: Type, area: Area, offset: u32) -> Reg {
+        s.load(ty, Address::at(Base::Stack(area)).plus(offset))
+    }
+
+    fn store_stack(s: &mut Select, ty: Type, area: Area, offset: u32, reg: Reg) {
+        s.store(Address::at(Base::Stack(area)).plus(offset), reg, ty.bytes().max(4));
+    }
+
+    fn stack_address(s: &mut Select, area: Area, offset: u32) -> Reg {
+        s.address_constant(Address::at(Base::Stack(area)).plus(offset))
+    }
+
+    fn copy_argument(s: &mut Select, offset: u32, source: Value, bytes: u32) {
+        s.copy_argument(offset, source, bytes);
+    }
+
+    fn save_variadic(s: &mut Select, leftover: &[Operand], stack_bytes: u32) {
+        s.save_variadic(leftover, stack_bytes);
+    }
+
+    fn call(s: &mut Select, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>) {
+        let mut operands = SmallVec::<[Operand; 16]>::from_slice(operands);
+        operands
+            .extend(variadic_vectors.map(|count| Operand::read(s.integer_constant(count.into())).fixed(RAX)));
+        let referent = match callee {
+            Callee::Direct(referent) => Some(referent),
+            Callee::Indirect(address) => {
+                operands.push(Operand::read(address));
+                None
+            }
+        };
+        s.emit(Inst::Call(referent), &operands, Traits::CALL, Cost::of(Class::Call));
+    }
+
+    fn branch(s: &mut Select, condition: Value) {
+        let test = s.test(condition);
+        s.branch_if(test);
+    }
+
+    fn branch_on_constant(s: &mut Select, reg: Reg, cond: IntCond, constant: i64) {
+        s.branch_on_constant(reg, cond, constant);
+    }
+
+    fn subtract(s: &mut Select, reg: Reg, constant: i64) -> Reg {
+        match i32::try_from(constant.wrapping_neg()) {
+            Ok(0) => reg,
+            Ok(offset) => s.op(&LEA, 8, Address { offset, ..Address::at(Base::Reg(reg)) }),
+            Err(_) => {
+                let constant = s.integer_constant(constant as u64);
+                s.op(&SUB, 8, (reg, constant))
+            }
+        }
+    }
+
+    fn jump_through_table(s: &mut Select, index: Reg, table: u32) {
+        let start = s.address_constant(Address::at(Base::Table(table)));
+        let distance =
+            s.op(&MOVSX32, 8, Address { base: Base::Reg(start), index: Some(index), scale: 4, offset: 0 });
+        let target = s.op(&ADD, 8, (distance, start));
+        s.request(&Request::effect(&JMP, 8, target, Traits::KEPT));
+    }
+
+    fn return_with(s: &mut Select, results: &[Operand]) {
+        s.emit(Inst::Return, results, Traits::KEPT, Cost::of(Class::Branch));
+    }
+
+    fn trap(s: &mut Select) {
+        s.request(&Request::effect(&UD2, 0, (), Traits::KEPT));
+    }
+
+    fn refine(code: &mut Code<Inst>) {
+        condition::reuse_flags(code);
+    }
+}
+
+impl Select<'_> {
+    fn select_value(&mut self, data: &InstData, result: Value) -> Reg {
+        use Opcode::*;
+        let ty = self.ty(result);
+        match (data.opcode, &data.args[..], &data.imm) {
+            (Load, &[pointer], Imm::Access(access)) => {
+                let address = self.address(pointer);
+                let reg = self.load(ty, address);
+                self.keep_if(access.volatile);
+                reg
+            }
+            (MaskedLoad, &[pointer, mask], Imm::Access(access)) => {
+                let reg = self.masked_load(ty, pointer, mask);
+                self.keep_if(access.volatile);
+                reg
+            }
+            (ICmp | FCmp, ..) if !ty.is_vector() => self.comparison_result(result),
+            (ICmp, &[a, b], &Imm::IntCond(cond)) => self.integer_lane_mask(cond, a, b),
+            (FCmp, &[a, b], &Imm::FloatCond(cond)) => self.float_lane_mask(cond, a, b),
+            (Select, &[condition, if_true, if_false], _) => self.selection(condition, if_true, if_false),
+            (Bitcast, &[a], _) => self.bitcast(a, ty),
+            (FConvert | SToF | UToF | FToS | FToU, &[a], _) => self.convert(data.opcode, a, ty),
+            (Splat, &[scalar], _) => self.splat(result, scalar),
+            (Extract, &[vector], &Imm::Lane(lane)) => self.extract(result, vector, lane.into()),
+            (Insert, &[vector, scalar], &Imm::Lane(lane)) => self.insert(vector, scalar, lane.into()),
+            (Shuffle, &[a, b], Imm::Shuffle(indices)) => self.shuffle(result, [a, b], indices),
+            (Trunc, ..) if ty.is_vector() => self.truncate(result).expect("a truncation has a source"),
+            (MaskBits, &[mask], _) => self.lane_mask_bits(mask),
+            (ThreadLocal, &[symbol], _) => self.thread_local(symbol),
+            (StackAlloc | StackSave, ..) => self.stack_op(data),
+            (AtomicLoad | AtomicUpdate | CompareSwap, ..) => self.atomic(data, ty),
+            (opcode, args, _) if ty.is_float() => self.float_op(opcode, args, ty),
+            (opcode, args, _) if ty.is_vector() => self.vector_op(opcode, args, ty),
+            (opcode, args, _) => self.integer_op(opcode, args, ty),
+        }
+    }
+
+    fn select_effect(&mut self, data: &InstData) {
+        use Opcode::*;
+        let volatile = data.access().is_some_and(|access| access.volatile);
+        match (data.opcode, &data.args[..]) {
+            (Store, &[pointer, value]) => self.store_value(pointer, value, volatile),
+            (MaskedStore, &[pointer, value, mask]) => self.masked_store(pointer, value, mask),
+            (MemCopy, &[to, from, bytes]) => self.copy("memcpy", [to, from, bytes]),
+            (MemMove, &[to, from, bytes]) => self.copy("memmove", [to, from, bytes]),
+            (MemSet, &[to, byte, bytes]) => self.fill([to, byte, bytes]),
+            (Prefetch, &[pointer]) => {
+                let address = self.address(pointer);
+                self.request(&Request::effect(&PREFETCH, 0, address, Traits::KEPT));
+            }
+            (VaStart, &[list]) => self.va_start(list),
+            (StackRestore, _) => _ = self.stack_op(data),
+            (AtomicStore, &[_, value]) => _ = self.atomic(data, self.ty(value)),
+            (Fence, _) => self.fence(data),
+            (opcode, _) => unreachable!("`{opcode}` is not legal"),
+        }
+    }
+
+    /// Keeps the load that was appended last in its place, used or not.
+    fn keep_if(&mut self, volatile: bool) {
+        if volatile {
+            self.last_inst().traits |= Traits::BARRIER;
+        }
+    }
+
+    fn selection(&mut self, condition: Value, if_true: Value, if_false: Value) -> Reg {
+        let ty = self.ty(if_true);
+        let by_lane = self.ty(condition).lanes() == ty.lanes();
+        if ty.is_float()
+            && by_lane
+            && let Some(reg) = self.minimum_or_maximum(condition, if_true, if_false)
+        {
+            return reg;
+        }
+        if self.ty(condition).is_vector() {
+            return self.select_lanes(condition, if_true, if_false);
+        }
+        let branchless = by_lane && X86::bank(ty) == Bank::Vector;
+        let branchless = branchless.then(|| self.select_by_floats(condition, if_true, if_false)).flatten();
+        branchless.unwrap_or_else(|| self.select_whole(condition, if_true, if_false))
+    }
+}

@@ -1,0 +1,418 @@
+//! Appends an instruction of the table, in the encoding that suits its sources best.
+//!
+//! A source that is given as an IR value may become an immediate or a memory operand. If the
+//! encoding has an operand for the result, the sources follow it; if it has only as many as there
+//! are sources, the result overwrites the first. So one call serves for SSE and AVX, and for `shl`
+//! and `shlx`.
+
+use hemi_ir::{Value, sign_extend};
+use hemi_microarch::{Class, Feature};
+use iced_x86::{Mnemonic, OpKind};
+use smallvec::SmallVec;
+
+use super::address::Load;
+use super::encoding::{Encoding, Kind, Prefix, Row};
+use super::inst::{Address, Base, Inst, Plain, RCX};
+use super::{Select, X86};
+use crate::machine::Target;
+use crate::machine::code::{Bank, Constraint, Cost, Operand, Reg, Traits};
+use crate::machine::select::Overwrite;
+
+/// A source of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Arg {
+    Value(Value),
+    Reg(Reg),
+    Memory(Address),
+    Immediate(i64),
+}
+
+macro_rules! conversions {
+    ($($from:ty => $variant:ident,)*) => {$(
+        impl From<$from> for Arg {
+            fn from(source: $from) -> Arg {
+                Arg::$variant(source.into())
+            }
+        }
+    )*};
+}
+
+conversions! {
+    Value => Value, Reg => Reg, Address => Memory,
+    i64 => Immediate, i32 => Immediate, u32 => Immediate, u8 => Immediate,
+}
+
+/// The sources of an instruction: one, or a tuple.
+pub(super) trait Args {
+    fn list(self) -> SmallVec<[Arg; 4]>;
+}
+
+impl<A: Into<Arg>> Args for A {
+    fn list(self) -> SmallVec<[Arg; 4]> {
+        SmallVec::from_slice(&[self.into()])
+    }
+}
+
+macro_rules! tuples {
+    ($(($($name:ident $index:tt),*))*) => {$(
+        impl<$($name: Into<Arg>),*> Args for ($($name,)*) {
+            fn list(self) -> SmallVec<[Arg; 4]> {
+                SmallVec::from_slice(&[$(self.$index.into()),*])
+            }
+        }
+    )*};
+}
+
+tuples!(() (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
+/// An instruction to append.
+pub(super) struct Request<'a> {
+    pub(super) row: &'static Row,
+    /// The [`Encoding::size`].
+    pub(super) size: u32,
+    pub(super) args: SmallVec<[Arg; 4]>,
+    pub(super) has_result: bool,
+    pub(super) traits: Traits,
+    /// Operands that the encoding does not name. They come last.
+    pub(super) implicit: &'a [Operand],
+    /// The mask of the lanes to write, and whether the others become zero.
+    pub(super) mask: Option<(Reg, bool)>,
+}
+
+impl Request<'_> {
+    pub(super) fn new(row: &'static Row, size: u32, args: impl Args) -> Self {
+        let traits = Traits::empty();
+        Request { row, size, args: args.list(), has_result: true, traits, implicit: &[], mask: None }
+    }
+
+    pub(super) fn effect(row: &'static Row, size: u32, args: impl Args, traits: Traits) -> Self {
+        Request { has_result: false, traits, ..Request::new(row, size, args) }
+    }
+}
+
+/// The ways in which a source could be given.
+#[derive(Clone, Copy)]
+struct Source {
+    arg: Arg,
+    bank: Option<Bank>,
+    immediate: Option<i64>,
+    load: Option<Load>,
+    broadcast: Option<Load>,
+    overwrite: Overwrite,
+}
+
+/// The way in which it is given.
+#[derive(Clone, Copy)]
+enum Given {
+    Register,
+    Immediate(i64),
+    Memory(Address),
+    Load(Load),
+    Broadcast(Load),
+}
+
+/// What a source costs in a register, in the units in which an immediate costs its bytes. It is
+/// more than a copy costs, since a load or a constant must then be made first.
+const REGISTER_COST: u32 = 20;
+
+impl Source {
+    fn fit(&self, row: &Row, encoding: &Encoding, kind: Kind, overwritten: bool) -> Option<(u32, Given)> {
+        let takes_memory = match kind {
+            Kind::Register { or_memory, .. } => or_memory && !overwritten && !row.registers_only,
+            _ => kind == Kind::Memory && !overwritten,
+        };
+        let aligned =
+            |load: &Load| encoding.prefix != Prefix::Legacy || encoding.memory_bytes < 16 || load.align >= 16;
+        let whole = self.load.filter(|load| u32::from(encoding.memory_bytes) <= load.bytes && aligned(load));
+        let lane = self.broadcast.filter(|lane| u32::from(encoding.broadcast_bytes) == lane.bytes);
+        let bank = match (kind, self.arg) {
+            (Kind::Immediate { bytes, kind }, _) => {
+                let value = self.immediate.filter(|_| !overwritten)?;
+                let value = sign_extend(value as u128, 8 * u32::from(encoding.size.clamp(1, 8))) as i64;
+                let fits = match kind {
+                    OpKind::Immediate32to64 => i32::try_from(value).is_ok(),
+                    OpKind::Immediate8to16 | OpKind::Immediate8to32 | OpKind::Immediate8to64 => {
+                        i8::try_from(value).is_ok()
+                    }
+                    _ => true,
+                };
+                let exact = self.immediate.filter(|_| kind == OpKind::Immediate8).unwrap_or(value);
+                return fits.then_some((bytes.into(), Given::Immediate(exact)));
+            }
+            (_, Arg::Memory(address)) => return takes_memory.then_some((0, Given::Memory(address))),
+            _ if takes_memory && let Some(load) = whole => return Some((0, Given::Load(load))),
+            _ if takes_memory && let Some(lane) = lane => return Some((0, Given::Broadcast(lane))),
+            (Kind::Memory, _) => return None,
+            (Kind::Register { bank, .. }, _) => bank,
+            (Kind::Count, _) => Bank::Integer,
+            (Kind::Xmm0, _) => Bank::Vector,
+        };
+        let copy = if overwritten { [0, 2, 8][self.overwrite as usize] } else { u32::from(!takes_memory) };
+        let fixed = if kind == Kind::Count { 10 } else { 0 };
+        (self.bank == Some(bank)).then_some((REGISTER_COST + copy + fixed, Given::Register))
+    }
+}
+
+/// An encoding, with the sources in its order.
+pub(super) struct Choice {
+    pub(super) cost: u32,
+    encoding: &'static Encoding,
+    sources: SmallVec<[(Arg, Given); 4]>,
+}
+
+impl Select<'_> {
+    pub(super) fn has(&self, feature: Feature) -> bool {
+        self.state.features.has(feature)
+    }
+
+    /// Whether the features give the row an encoding of this size.
+    pub(super) fn supports(&self, row: &Row, size: u32) -> bool {
+        row.encodings()
+            .iter()
+            .any(|each| u32::from(each.size) == size && each.is_available(self.state.features))
+    }
+
+    /// Appends an instruction that has a result.
+    pub(super) fn op(&mut self, row: &'static Row, size: u32, args: impl Args) -> Reg {
+        self.compute(&Request::new(row, size, args))
+    }
+
+    /// Like [`Select::op`], unless the features give no encoding.
+    pub(super) fn try_op(&mut self, row: &'static Row, size: u32, args: impl Args) -> Option<Reg> {
+        let request = Request::new(row, size, args);
+        self.choose(&request).and_then(|choice| self.append(&request, choice))
+    }
+
+    /// Appends an instruction that reads the flags of the one before it.
+    pub(super) fn op_on_flags(&mut self, row: &'static Row, size: u32, args: impl Args) -> Reg {
+        self.compute(&Request { traits: Traits::GLUED, ..Request::new(row, size, args) })
+    }
+
+    /// Appends an instruction that only sets the flags.
+    pub(super) fn compare(&mut self, row: &'static Row, size: u32, args: impl Args) {
+        self.request(&Request::effect(row, size, args, Traits::empty()));
+    }
+
+    /// Appends an instruction that writes to its first operand, which is in memory.
+    pub(super) fn write(&mut self, row: &'static Row, size: u32, args: impl Args) {
+        self.request(&Request::effect(row, size, args, Traits::WRITES));
+    }
+
+    pub(super) fn compute(&mut self, request: &Request) -> Reg {
+        self.request(request).expect("the instruction has a result")
+    }
+
+    pub(super) fn request(&mut self, request: &Request) -> Option<Reg> {
+        let Some(choice) = self.choose(request) else {
+            let Request { row, size, args, .. } = request;
+            unreachable!("a legal shape needs {:?} of {size} bytes on {args:?}", row.mnemonics)
+        };
+        self.append(request, choice)
+    }
+
+    /// The register of a source that is a value or a register.
+    pub(super) fn in_register(&mut self, arg: Arg) -> Reg {
+        match arg {
+            Arg::Value(value) => self.reg(value),
+            Arg::Reg(reg) => reg,
+            _ => unreachable!("{arg:?} is in no register"),
+        }
+    }
+
+    /// The value of a scalar integer constant. True is 1.
+    pub(super) fn integer(&self, value: Value) -> Option<i64> {
+        let bits = self.func.as_bits(value)?;
+        let ty = self.ty(value);
+        (X86::bank(ty) == Bank::Integer).then(|| sign_extend(bits, 8 * ty.bytes()) as i64)
+    }
+
+    fn describe(&self, arg: Arg) -> Source {
+        let plain = Source {
+            arg,
+            bank: None,
+            immediate: None,
+            load: None,
+            broadcast: None,
+            overwrite: Overwrite::Dying,
+        };
+        match arg {
+            Arg::Value(value) => Source {
+                bank: Some(X86::bank(self.ty(value))),
+                immediate: self.integer(value),
+                load: self.foldable_load(value),
+                broadcast: self.has(Feature::Avx512f).then(|| self.broadcast_load(value)).flatten(),
+                overwrite: self.overwrite(value),
+                ..plain
+            },
+            Arg::Reg(reg) => {
+                let data = self.code.regs[reg];
+                let overwrite = if data.recipe.is_some() { Overwrite::Live } else { Overwrite::Dying };
+                Source { bank: Some(data.bank), overwrite, ..plain }
+            }
+            Arg::Immediate(value) => Source { immediate: Some(value), ..plain },
+            Arg::Memory(_) => plain,
+        }
+    }
+
+    pub(super) fn choose(&self, request: &Request) -> Option<Choice> {
+        let row = request.row;
+        let mut sources: SmallVec<[Source; 4]> = request.args.iter().map(|&arg| self.describe(arg)).collect();
+        let mut best: Option<Choice> = None;
+        let usable = |each: &&Encoding| {
+            u32::from(each.size) == request.size
+                && each.is_available(self.state.features)
+                && (each.maskable || request.mask.is_none())
+        };
+        for swapped in [false, true].into_iter().take(1 + usize::from(row.commutes && sources.len() == 2)) {
+            if swapped {
+                sources.swap(0, 1);
+            }
+            for encoding in row.encodings().iter().filter(usable) {
+                let names_result = match encoding.kinds.len().wrapping_sub(sources.len()) {
+                    0 => false,
+                    1 if request.has_result && encoding.kinds[0] != Kind::Memory => true,
+                    _ => continue,
+                };
+                // Of two that cost the same, the earlier wins, and EVEX encodings are longer.
+                let mut choice = Choice {
+                    cost: 2 * u32::from(encoding.prefix == Prefix::Evex),
+                    encoding,
+                    sources: SmallVec::new(),
+                };
+                let kinds = &encoding.kinds[usize::from(names_result)..];
+                let fits = kinds.iter().zip(&sources).enumerate().all(|(index, (&kind, source))| {
+                    let overwritten = index == 0 && request.has_result && !names_result;
+                    source.fit(row, encoding, kind, overwritten).is_some_and(|(cost, given)| {
+                        choice.cost += cost;
+                        choice.sources.push((source.arg, given));
+                        true
+                    })
+                });
+                if fits && best.as_ref().is_none_or(|best| choice.cost < best.cost) {
+                    best = Some(choice);
+                }
+            }
+        }
+        best
+    }
+
+    pub(super) fn append(
+        &mut self,
+        request: &Request,
+        Choice { encoding, sources, .. }: Choice,
+    ) -> Option<Reg> {
+        let row = request.row;
+        let mut plain = Plain::new(encoding);
+        plain.tests_result = row.tests_result && request.has_result;
+        let mut operands: SmallVec<[Operand; 8]> = SmallVec::new();
+        let names_result = encoding.kinds.len() > sources.len();
+        let mut result = None;
+        if let (true, Some(&Kind::Register { bank, bytes, .. })) =
+            (request.has_result, encoding.kinds.first())
+        {
+            let reg = self.code.new_reg(bank, u32::from(bytes).max(8));
+            if bank == Bank::Integer && bytes == 4 {
+                self.code.regs[reg].significant_bits = 32;
+            }
+            let written = self.encodable(encoding, Operand::write(reg));
+            operands.push(if names_result { written } else { written.tied(1) });
+            plain.registers[0] = Some(0);
+            result = Some(reg);
+        }
+
+        let mut address = None;
+        for (position, (arg, given)) in (usize::from(names_result)..).zip(sources) {
+            match given {
+                Given::Immediate(value) => plain.immediate = value,
+                Given::Memory(given) => address = Some(given),
+                Given::Load(load) | Given::Broadcast(load) => {
+                    address = Some(self.address_of(load));
+                    plain.broadcast = matches!(given, Given::Broadcast(_));
+                }
+                Given::Register => {
+                    let operand = Operand::read(self.in_register(arg));
+                    let overwritten = position == 0 && result.is_some();
+                    plain.registers[position].get_or_insert(operands.len() as u8);
+                    operands.push(match encoding.kinds[position] {
+                        Kind::Count => operand.fixed(RCX),
+                        Kind::Xmm0 => operand.fixed(0),
+                        Kind::Register { or_memory: true, .. } if !overwritten && !row.registers_only => {
+                            self.encodable(encoding, Operand { memory: true, ..operand })
+                        }
+                        _ => self.encodable(encoding, operand),
+                    });
+                }
+            }
+        }
+        if let Some((mask, zeroing)) = request.mask {
+            plain.mask = Some((operands.len() as u8, zeroing));
+            operands.push(Operand::read(mask));
+        }
+
+        let mut traits = request.traits;
+        let mut cost = Cost { class: row.class, ty: self.state.ty, load: None };
+        if let Some(address) = address {
+            plain.memory = Some((address, operands.len() as u8));
+            if let Base::Reg(base) = address.base {
+                operands.push(Operand::read(base));
+            }
+            operands.extend(address.index.map(Operand::read));
+            traits.set(Traits::FRAME, matches!(address.base, Base::Stack(_)));
+            if encoding.code.mnemonic() != Mnemonic::Lea {
+                let constant = matches!(address.base, Base::Cell(_) | Base::Literal(_));
+                traits |= if constant { Traits::empty() } else { Traits::READS };
+                cost = with_access(cost, encoding.size >= 16, traits.contains(Traits::WRITES));
+            }
+        }
+        operands.extend_from_slice(request.implicit);
+        self.emit(Inst::Plain(plain), &operands, traits, cost);
+        result
+    }
+
+    /// Keeps an operand to the registers that the encoding can name.
+    fn encodable(&self, encoding: &Encoding, operand: Operand) -> Operand {
+        let limited =
+            encoding.prefix == Prefix::Vex && encoding.extended.is_none() && self.has(Feature::Avx512f);
+        let vector = self.code.regs[operand.reg].bank == Bank::Vector;
+        if limited && vector { Operand { constraint: Constraint::Below(16), ..operand } } else { operand }
+    }
+
+    /// Appends an instruction whose result does not depend on its sources, such as `xor` of a
+    /// register with itself. The result is a register of `bytes`.
+    pub(super) fn idiom(&mut self, row: &'static Row, size: u32, bytes: u32) -> Reg {
+        let suits = |each: &&Encoding| {
+            let registers = each.kinds.iter().all(|kind| matches!(kind, Kind::Register { .. }));
+            u32::from(each.size) == size && each.is_available(self.state.features) && registers
+        };
+        let encoding = row.encodings().iter().find(suits).expect("the idiom has an encoding");
+        let reg = self.code.new_reg(if size >= 16 { Bank::Vector } else { Bank::Integer }, bytes);
+        let plain = Plain { registers: [Some(0); 4], ..Plain::new(encoding) };
+        let operand = self.encodable(encoding, Operand::write(reg));
+        self.emit(Inst::Plain(plain), &[operand], Traits::empty(), Cost::of(row.class));
+        reg
+    }
+}
+
+/// The cost of an operation with a memory operand. A plain move is only its load or store.
+fn with_access(cost: Cost, vector: bool, stores: bool) -> Cost {
+    match (cost.class, stores) {
+        (Class::MaskedLoad | Class::MaskedStore | Class::Call, _) => cost,
+        (_, true) => Cost { class: if vector { Class::VectorStore } else { Class::Store }, ..cost },
+        (_, false) => Cost { load: Some(if vector { Class::VectorLoad } else { Class::Load }), ..cost },
+    }
+}
+
+impl Plain {
+    pub(super) fn new(encoding: &'static Encoding) -> Plain {
+        Plain {
+            encoding,
+            registers: [None; 4],
+            memory: None,
+            immediate: 0,
+            mask: None,
+            broadcast: false,
+            lock: false,
+            tests_result: false,
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! Integer arithmetic on vectors, and lane masks.
+//!
+//! A vector of fewer than 16 bytes sits in the low part of a register whose other lanes hold
+//! anything, and is computed at the register's width.
+
+use hemi_ir::{Imm, IntCond, Opcode, Type, Value};
+use hemi_microarch::Feature;
+
+use super::encoding::Row;
+use super::operands::Arg;
+use super::pattern::Pattern;
+use super::table::*;
+use super::{Select, width};
+use crate::machine::code::Reg;
+
+/// The index of a type in the rows that go by the size of the lanes.
+pub(super) fn lane(ty: Type) -> usize {
+    ty.lane_bytes().ilog2() as usize
+}
+
+/// The integer vector that fills the same register as `ty`, with lanes of so many bits.
+pub(super) fn viewed(ty: Type, bits: u32) -> Type {
+    Type::int(bits).expect("lanes have a width of the IR").with_lanes((8 * width(ty) / bits) as usize)
+}
+
+/// The immediate of `pshufd` that copies the odd lanes over the even ones.
+const ODD_LANES: u8 = 0b11_11_01_01;
+
+impl Select<'_> {
+    pub(super) fn vector_op(&mut self, opcode: Opcode, args: &[Value], ty: Type) -> Reg {
+        let (size, lane) = (width(ty), lane(ty));
+        let row = match (opcode, args) {
+            (Opcode::Add | Opcode::PtrAdd, _) => &PADD[lane],
+            (Opcode::Sub, _) => &PSUB[lane],
+            (Opcode::SAddSat, _) => &PADDS[lane],
+            (Opcode::UAddSat, _) => &PADDUS[lane],
+            (Opcode::SSubSat, _) => &PSUBS[lane],
+            (Opcode::USubSat, _) => &PSUBUS[lane],
+            (Opcode::UAvg, _) => &PAVG[lane],
+            (Opcode::SMin, _) => &PMINS[lane],
+            (Opcode::SMax, _) => &PMAXS[lane],
+            (Opcode::UMin, _) => &PMINU[lane],
+            (Opcode::UMax, _) => &PMAXU[lane],
+            (Opcode::Or, _) => &VOR[0],
+            (Opcode::Xor, _) => &VXOR[0],
+            (Opcode::And, &[a, b]) => match (self.without_negation(a), self.without_negation(b)) {
+                ((inverted, true), _) => return self.op(&VANDN[0], size, (inverted, b)),
+                (_, (inverted, true)) => return self.op(&VANDN[0], size, (inverted, a)),
+                _ => &VAND[0],
+            },
+            (Opcode::SMulHi, _) if lane == 1 => &PMULHW,
+            (Opcode::UMulHi, _) if lane == 1 => &PMULHUW,
+            (Opcode::SMulHi, &[a, b]) => return self.multiply_in_pairs(&PMULDQ, a, b, 1),
+            (Opcode::UMulHi, &[a, b]) => return self.multiply_in_pairs(&PMULUDQ, a, b, 1),
+            (Opcode::Mul, &[a, b]) => return self.multiply_lanes(a, b),
+            (Opcode::Abs, &[a]) => return self.op(&PABS[lane], size, a),
+            (Opcode::Shl | Opcode::LShr | Opcode::AShr, &[a, count]) => {
+                return self.shift_lanes(opcode, a, count);
+            }
+            (Opcode::SExt | Opcode::ZExt, &[a]) => return self.extend_lanes(a, ty, opcode == Opcode::SExt),
+            (Opcode::ByteSwap, &[a]) => {
+                let reversed = Pattern::new(size, 1, |byte| Some(byte ^ (ty.lane_bytes() as usize - 1)));
+                return self.permute(a.into(), a.into(), reversed, false);
+            }
+            (Opcode::SDot, &[sum, a, b]) => {
+                let products = self.op(&PMADDWD, size, (a, b));
+                return self.op(&PADD[2], size, (sum, products));
+            }
+            _ => unreachable!("`{opcode}` on {ty} is not legal"),
+        };
+        self.op(row, size, (args[0], args[1]))
+    }
+
+    /// Bounds on the lanes of a value, read as signed numbers, from the instruction that computes it.
+    fn range(&self, value: Value) -> (i128, i128) {
+        let signed = |bits: u32| (-1 << (bits - 1), (1 << (bits - 1)) - 1);
+        let bits = self.ty(value).lane_bits();
+        if let Some(constant) = self.func.as_signed(value) {
+            return (constant, constant);
+        }
+        let Some(data) = self.func.def_data(value) else { return signed(bits) };
+        match (data.opcode, data.args.get(1).and_then(|&second| self.func.as_signed(second))) {
+            (Opcode::SExt, _) => signed(self.ty(data.args[0]).lane_bits()),
+            (Opcode::ZExt, _) => (0, (1 << self.ty(data.args[0]).lane_bits()) - 1),
+            (Opcode::And, Some(mask @ 0..)) => (0, mask),
+            (Opcode::LShr, Some(count @ 1..)) if count < bits.into() => (0, (1 << (bits - count as u32)) - 1),
+            (Opcode::AShr, Some(count @ 0..)) if count < bits.into() => signed(bits - count as u32),
+            _ => signed(bits),
+        }
+    }
+
+    pub(super) fn is_within(&self, value: Value, low: impl Into<i128>, high: impl Into<i128>) -> bool {
+        let (min, max) = self.range(value);
+        low.into() <= min && max <= high.into()
+    }
+
+    fn multiply_lanes(&mut self, a: Value, b: Value) -> Reg {
+        let ty = self.ty(a);
+        let size = width(ty);
+        let both = |low: i64, high: i64| self.is_within(a, low, high) && self.is_within(b, low, high);
+        // The upper halves of one factor's lanes are zero, so `pmaddwd` adds nothing to the product.
+        let short = both(i16::MIN.into(), i16::MAX.into()) && (self.range(a).0 >= 0 || self.range(b).0 >= 0);
+        match ty.lane_bits() {
+            8 => self.multiply_bytes(a, b),
+            32 if short => self.op(&PMADDWD, size, (a, b)),
+            32 if !self.has(Feature::Sse41) => self.multiply_in_pairs(&PMULUDQ, a, b, 0),
+            64 if both(0, u32::MAX.into()) => self.op(&PMULUDQ, size, (a, b)),
+            64 if both(i32::MIN.into(), i32::MAX.into()) && self.has(Feature::Sse41) => {
+                self.op(&PMULDQ, size, (a, b))
+            }
+            64 if !self.has(Feature::Avx512f) => self.multiply_by_halves(a, b),
+            _ => self.op(&PMULL[lane(ty)], size, (a, b)),
+        }
+    }
+
+    fn multiply_bytes(&mut self, a: Value, b: Value) -> Reg {
+        let words = viewed(self.ty(a), 16);
+        let (size, a, b) = (width(words), self.reg(a), self.reg(b));
+        let even = self.op(&PMULL[1], size, (a, b));
+        let even = self.with_constant(&VAND[0], words, even, 0x00ff);
+        let factors = (self.op(&PSRL[1], size, (a, 8)), self.with_constant(&VAND[0], words, b, 0xff00));
+        let odd = self.op(&PMULL[1], size, factors);
+        self.op(&VOR[0], size, (even, odd))
+    }
+
+    /// The low (0) or high (1) halves of the products of 32-bit lanes, by multiplying the even and
+    /// the odd lanes to 64 bits.
+    fn multiply_in_pairs(&mut self, row: &'static Row, a: Value, b: Value, half: usize) -> Reg {
+        let size = width(self.ty(a));
+        let [odd_a, odd_b] = [a, b].map(|factor| match (self.reg(factor), self.func.as_bits(factor)) {
+            (reg, Some(_)) => reg,
+            (reg, None) => self.op(&PSHUFD, size, (reg, ODD_LANES)),
+        });
+        let factors = (self.reg(a), self.reg(b));
+        let (even, odd) = (self.op(row, size, factors), self.op(row, size, (odd_a, odd_b)));
+        let lanes = size as usize / 4;
+        let pattern = Pattern::new(size, 4, |index| Some(index % 2 * lanes + index / 2 * 2 + half));
+        self.permute(even.into(), odd.into(), pattern, false)
+    }
+
+    fn multiply_by_halves(&mut self, a: Value, b: Value) -> Reg {
+        let ty = self.ty(a);
+        let size = width(ty);
+        let mut cross: Option<Reg> = None;
+        for (high, low) in [(a, b), (b, a)] {
+            if self.is_within(high, 0, u32::MAX) {
+                continue;
+            }
+            let (reg, low) = (self.reg(high), self.reg(low));
+            let high = match self.func.as_bits(high) {
+                Some(bits) => self.splat_constant(ty, bits as u64 >> 32),
+                None => self.op(&PSRL[3], size, (reg, 32)),
+            };
+            let product = self.op(&PMULUDQ, size, (high, low));
+            cross = Some(cross.map_or(product, |other| self.op(&PADD[3], size, (other, product))));
+        }
+        let cross = self.op(&PSLL[3], size, (cross.expect("one factor has a high half"), 32));
+        let factors = (self.reg(a), self.reg(b));
+        let low = self.op(&PMULUDQ, size, factors);
+        self.op(&PADD[3], size, (low, cross))
+    }
+
+    fn shift_lanes(&mut self, opcode: Opcode, a: Value, count: Value) -> Reg {
+        let ty = self.ty(a);
+        let (size, mask) = (width(ty), ty.lane_bits() - 1);
+        let (uniform, by_lane) = match opcode {
+            Opcode::Shl => (&PSLL[lane(ty)], &PSLLV[lane(ty)]),
+            Opcode::LShr => (&PSRL[lane(ty)], &PSRLV[lane(ty)]),
+            _ => (&PSRA[lane(ty)], &PSRAV[lane(ty)]),
+        };
+        if let Some(count) = self.func.as_bits(count) {
+            return self.shift_by_constant(opcode, uniform, a, count as u32 & mask);
+        }
+        // The instructions do not take the count modulo the width.
+        let splat = self.func.operands_of(Opcode::Splat, count);
+        if let Some([scalar]) = splat.filter(|_| self.is_in_same_loop(count) || !self.supports(by_lane, size))
+        {
+            let count = self.op(&AND, 4, (scalar, mask));
+            let count = self.op(&MOVD_IN, 16, count);
+            return self.op(uniform, size, (a, count));
+        }
+        let count = match self.func.as_constant(count) {
+            Some(lanes) => {
+                let bytes = |index| {
+                    (lanes.lane(index) & u128::from(mask)).to_le_bytes().into_iter().take(1 << lane(ty))
+                };
+                self.vector_constant((0..ty.lanes()).flat_map(bytes).collect())
+            }
+            None if self.is_within(count, 0, mask) => self.reg(count),
+            None => self.with_constant(&VAND[0], ty, count, mask.into()),
+        };
+        self.op(by_lane, size, (a, count))
+    }
+
+    fn shift_by_constant(&mut self, opcode: Opcode, row: &'static Row, a: Value, count: u32) -> Reg {
+        let ty = self.ty(a);
+        let size = width(ty);
+        if count == 0 {
+            return self.reg(a);
+        }
+        if opcode == Opcode::Shl && count == 1 {
+            let a = self.reg(a);
+            return self.op(&PADD[lane(ty)], size, (a, a));
+        }
+        if let Some(shifted) = self.try_op(row, size, (a, count)) {
+            return shifted;
+        }
+        let logical = match (opcode, ty.lane_bits()) {
+            (Opcode::Shl, _) => {
+                let shifted = self.op(&PSLL[1], size, (a, count));
+                return self.with_constant(&VAND[0], ty, shifted, 0xff << count);
+            }
+            (_, 8) => {
+                let shifted = self.op(&PSRL[1], size, (a, count));
+                self.with_constant(&VAND[0], ty, shifted, 0xff >> count)
+            }
+            _ => self.op(&PSRL[3], size, (a, count)),
+        };
+        if opcode == Opcode::LShr {
+            return logical;
+        }
+        let sign = 1 << (ty.lane_bits() - 1 - count);
+        let flipped = self.with_constant(&VXOR[0], ty, logical, sign);
+        self.with_constant(&PSUB[lane(ty)], ty, flipped, sign)
+    }
+
+    fn extend_lanes(&mut self, a: Value, to: Type, signed: bool) -> Reg {
+        let (from, size) = (lane(self.ty(a)), width(to));
+        let rows = if signed { &PMOVSX } else { &PMOVZX };
+        // The upper half of a register can be unpacked where it is.
+        let upper =
+            self.as_part(a).filter(|&(_, offset)| offset == 8 && size == 16 && self.any_load(a).is_none());
+        if !(upper.is_some() && !signed && lane(to) == from + 1)
+            && let Some(extended) = self.try_op(&rows[[0, 2, 3][from] + lane(to) - 1], size, a)
+        {
+            return extended;
+        }
+        let zero = self.splat_constant(to, 0);
+        let mut reg = self.reg(upper.map_or(a, |(whole, _)| whole));
+        for step in from..lane(to) {
+            let row = if upper.is_some() && step == from { &PUNPCKH[step] } else { &PUNPCKL[step] };
+            let fill = if signed { self.op(&PCMPGT[step], size, (zero, reg)) } else { zero };
+            reg = self.op(row, size, (reg, fill));
+        }
+        reg
+    }
+
+    /// The lane mask of a comparison, or its complement if that is cheaper, and which of the two.
+    fn compare_lanes(&mut self, cond: IntCond, a: Value, b: Value) -> (Reg, bool) {
+        use IntCond::*;
+        let ty = self.ty(a);
+        let size = width(ty);
+        match cond {
+            Eq | Ne => (self.equal_lanes(ty, a.into(), b.into()), cond == Ne),
+            Sgt | Sle => (self.greater_lanes(ty, a.into(), b.into()), cond == Sle),
+            Slt | Sge => (self.greater_lanes(ty, b.into(), a.into()), cond == Sge),
+            _ if self.supports(&PMINU[lane(ty)], size) => {
+                let rows = if matches!(cond, Ule | Ugt) { &PMINU } else { &PMAXU };
+                let a = self.reg(a);
+                let bound = self.op(&rows[lane(ty)], size, (a, b));
+                (self.equal_lanes(ty, bound.into(), a.into()), matches!(cond, Ugt | Ult))
+            }
+            _ => {
+                let sign = 1 << (ty.lane_bits() - 1);
+                let [a, b] = [a, b].map(|value| match self.func.as_bits(value) {
+                    Some(bits) => self.splat_constant(ty, bits as u64 ^ sign),
+                    None => self.with_constant(&VXOR[0], ty, value, sign),
+                });
+                let (greater, less) = if matches!(cond, Ugt | Ule) { (a, b) } else { (b, a) };
+                (self.greater_lanes(ty, greater.into(), less.into()), matches!(cond, Ule | Uge))
+            }
+        }
+    }
+
+    fn equal_lanes(&mut self, ty: Type, a: Arg, b: Arg) -> Reg {
+        self.try_op(&PCMPEQ[lane(ty)], width(ty), (a, b)).unwrap_or_else(|| {
+            let halves = self.op(&PCMPEQ[2], 16, (a, b));
+            let swapped = self.op(&PSHUFD, 16, (halves, 0b10_11_00_01));
+            self.op(&VAND[0], 16, (swapped, halves))
+        })
+    }
+
+    fn greater_lanes(&mut self, ty: Type, a: Arg, b: Arg) -> Reg {
+        self.try_op(&PCMPGT[lane(ty)], width(ty), (a, b)).unwrap_or_else(|| {
+            // Where the high halves are equal, the borrow of `b - a` tells if the low half of `a` is greater.
+            let (a, b) = (self.in_register(a), self.in_register(b));
+            let terms = (self.op(&PSUB[3], 16, (b, a)), self.op(&PCMPEQ[2], 16, (a, b)));
+            let terms = (self.op(&VAND[0], 16, terms), self.op(&PCMPGT[2], 16, (a, b)));
+            let high_halves = self.op(&VOR[0], 16, terms);
+            self.op(&PSHUFD, 16, (high_halves, ODD_LANES))
+        })
+    }
+
+    pub(super) fn integer_lane_mask(&mut self, cond: IntCond, a: Value, b: Value) -> Reg {
+        match self.compare_lanes(cond, a, b) {
+            (complement, true) => self.with_constant(&VXOR[0], self.ty(a), complement, u64::MAX),
+            (mask, false) => mask,
+        }
+    }
+
+    /// Selects by a lane mask.
+    pub(super) fn select_lanes(&mut self, mask: Value, if_true: Value, if_false: Value) -> Reg {
+        let ty = self.ty(if_true);
+        let constants = [if_true, if_false].map(|arm| self.func.as_bits(arm));
+        let blends = self.has(Feature::Sse41)
+            && constants.iter().all(|&bits| bits != Some(0) && bits != Some(ty.lane_ones()));
+        let (mask, negated) = self.without_negation(mask);
+        let comparison =
+            self.func.def_data(mask).filter(|_| self.is_used_once(mask) && self.is_in_same_loop(mask));
+        let (mask, inverted) = match comparison.map(|data| (&data.imm, &data.args[..])) {
+            // A blend reads only the sign of each lane.
+            Some((Imm::IntCond(IntCond::Slt), &[a, b]))
+                if blends && lane(ty) != 1 && self.func.as_bits(b) == Some(0) =>
+            {
+                (self.reg(a), false)
+            }
+            Some((&Imm::IntCond(cond), &[a, b])) => self.compare_lanes(cond, a, b),
+            _ => (self.reg(mask), false),
+        };
+        let (if_true, if_false) = if inverted == negated { (if_true, if_false) } else { (if_false, if_true) };
+        self.blend(ty, mask, if_true.into(), if_false.into())
+    }
+
+    /// Takes each lane from `if_true` where `mask` has all ones.
+    pub(super) fn blend(&mut self, ty: Type, mask: Reg, if_true: Arg, if_false: Arg) -> Reg {
+        let (size, float) = (width(ty), usize::from(ty.is_float()));
+        let bits = |arm| match arm {
+            Arg::Value(value) => self.func.as_bits(value),
+            _ => None,
+        };
+        match (bits(if_true), bits(if_false)) {
+            (_, Some(0)) => self.op(&VAND[float], size, (mask, if_true)),
+            (Some(0), _) => self.op(&VANDN[float], size, (mask, if_false)),
+            (Some(ones), _) if ones == ty.lane_ones() => self.op(&VOR[float], size, (mask, if_false)),
+            _ => self.try_op(&BLENDV[lane(ty)], size, (if_false, if_true, mask)).unwrap_or_else(|| {
+                let parts = (
+                    self.op(&VAND[float], size, (if_true, mask)),
+                    self.op(&VANDN[float], size, (mask, if_false)),
+                );
+                self.op(&VOR[float], size, parts)
+            }),
+        }
+    }
+
+    /// One bit for each lane of a lane mask.
+    pub(super) fn lane_mask_bits(&mut self, mask: Value) -> Reg {
+        let ty = self.ty(mask);
+        let reg = self.reg(mask);
+        let bits = if ty.lane_bits() == 16 {
+            let upper = if width(ty) == 32 { self.part(reg, 16, 16) } else { reg };
+            let bytes = self.op(&PACKSS[1], 16, (reg, upper));
+            self.op(&MOVMSK[0], 16, bytes)
+        } else {
+            self.op(&MOVMSK[lane(ty)], width(ty), reg)
+        };
+        let exact = ty.bytes() >= if ty.lane_bits() == 16 { 32 } else { 16 };
+        let bits = if exact { bits } else { self.op(&AND, 4, (bits, (1_u32 << ty.lanes()) - 1)) };
+        self.narrowed(bits, ty.lanes() as u32)
+    }
+}
