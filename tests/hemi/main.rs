@@ -1,6 +1,11 @@
 //! Tests of the `hemi` crate and command, in one program so that they link once.
 
+mod c_programs;
+mod command;
 mod files;
+mod kernels;
+mod library;
+mod llvm_reader;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -146,7 +146,7 @@ impl<'r, 's> Body<'r, 's> {
             return Err(self.start.fault("an instruction follows the end of its block"));
         }
         // With debug data, an instruction that has no place takes that of the one before.
-        self.loc = match self.reader.metadata.has_locations {
+        self.loc = match self.reader.metadata.units.is_some() {
             true => self.reader.debug_location().unwrap_or(self.loc),
             false => Loc::new(self.reader.file, self.start.line, column),
         };

@@ -270,10 +270,14 @@ impl<'s> Reader<'s> {
                 Definition::Data(symbol, ty, position) => {
                     self.scan.seek(position);
                     let constant = self.constant(ty)?;
+                    let (ty, constant) = self.absolute_table(symbol, &constant).unwrap_or((ty, constant));
                     let mut initializer = Initializer { size: self.types[ty].size, ..Initializer::default() };
                     self.write_constant(&mut initializer, 0, ty, &constant, position)?;
                     self.data_mut(symbol).initializer = Some(initializer);
                     self.variable_suffix(symbol)?;
+                    if self.relative_tables.contains(&symbol) {
+                        self.data_mut(symbol).align = self.types.align(ty);
+                    }
                 }
                 Definition::Function(header, position) => {
                     self.scan.seek(position);

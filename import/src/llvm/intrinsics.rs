@@ -79,7 +79,7 @@ impl Body<'_, '_> {
         Ok((result, values))
     }
 
-    /// Until LLVM 22, a masked access has its alignment as an operand.
+    /// LLVM 19 gives a masked access its alignment as an operand, and LLVM 23 as an attribute.
     fn aligned_by(&self, operand: &[Typed], mut access: Access) -> Access {
         let stated = operand.first().and_then(|align| Align::new(self.func.as_bits(align.value)? as u64));
         access.align = stated.unwrap_or(access.align);
@@ -171,6 +171,7 @@ impl Body<'_, '_> {
                 self.cursor().value(InstData::new(Opcode::ThreadLocal, &[variable.value]), ty)
             }
             ("stacksave", []) => self.cursor().value(InstData::new(Opcode::StackSave, &[]), ty),
+            ("load.relative", [table, offset]) => return Ok(self.load_relative(table.value, offset.value)),
             ("ptrmask", [address, mask]) => {
                 let at = &mut self.cursor();
                 let bits = at.bitcast(address.value, ty.as_int());

@@ -10,7 +10,8 @@ use super::scanner::{Position, Result, Scanner, unescape};
 #[derive(Default)]
 pub struct Metadata {
     nodes: Vec<Option<Position>>,
-    pub has_locations: bool,
+    /// The list of compilation units, which only text with debug data has.
+    pub units: Option<Position>,
     classes_of_tags: FxHashMap<u64, AliasClass>,
     classes_of_types: FxHashMap<u64, AliasClass>,
     files_of_scopes: FxHashMap<u64, SourceFile>,
@@ -32,7 +33,9 @@ impl<'s> Reader<'s> {
     pub(super) fn note_metadata(&mut self) -> Result<()> {
         let name = self.scan.name(b'!')?;
         self.scan.expect(b'=')?;
-        self.metadata.has_locations |= name == "llvm.dbg.cu";
+        if name == "llvm.dbg.cu" {
+            self.metadata.units = Some(self.scan.position());
+        }
         if let Some(number) = name.parse::<usize>().ok().filter(|&number| number < self.scan.text_len()) {
             let nodes = &mut self.metadata.nodes;
             nodes.resize(nodes.len().max(number + 1), None);
@@ -150,7 +153,18 @@ impl<'s> Reader<'s> {
         if let Some(&file) = self.metadata.files.get(&node) {
             return Some(file);
         }
-        let name = unescape(self.node(node)?.after_last("(filename:")?.string().ok()?);
+        let field = |node, name| self.node(node)?.after_last(name)?.string().ok();
+        let (name, folder) = (field(node, "(filename:")?, field(node, " directory:").unwrap_or_default());
+        // A name that is relative to where clang ran is as the user wrote it.
+        let unit = self.metadata.units.and_then(|units| {
+            let mut scan = self.scan;
+            scan.seek(units);
+            self.node(scan.after_last("{!")?.number().ok()?)?.after_last("file: !")?.number().ok()
+        });
+        let is_plain = folder.is_empty()
+            || name.starts_with('/')
+            || unit.and_then(|unit| field(unit, " directory:")) == Some(folder);
+        let name = unescape(&if is_plain { name.to_owned() } else { format!("{folder}/{name}") });
         let file = self.module.files.intern(&String::from_utf8_lossy(&name));
         Some(*self.metadata.files.entry(node).or_insert(file))
     }

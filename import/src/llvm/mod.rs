@@ -23,13 +23,14 @@ mod intrinsics;
 mod libm;
 mod memory;
 mod metadata;
+mod relative_tables;
 mod scanner;
 mod types;
 mod vectors;
 
 use std::sync::Arc;
 
-use hemi_ir::{Diagnostic, Module, Signature, SourceFile};
+use hemi_ir::{Diagnostic, Module, Signature, SourceFile, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use attributes::FunctionAttributes;
@@ -57,6 +58,7 @@ pub fn read(file_name: &str, source: &str) -> std::result::Result<Module, Diagno
         metadata: Metadata::default(),
         signatures: FxHashSet::default(),
         block_numbers: FxHashMap::default(),
+        relative_tables: FxHashSet::default(),
     };
     match reader.read_module() {
         Ok(()) => Ok(reader.module),
@@ -78,6 +80,7 @@ struct Reader<'s> {
     signatures: FxHashSet<Arc<Signature>>,
     /// For each function, the numbers that stand for the addresses of its labels.
     block_numbers: FxHashMap<&'s str, FxHashMap<&'s str, u64>>,
+    relative_tables: FxHashSet<Symbol>,
 }
 
 impl Reader<'_> {

@@ -102,6 +102,22 @@ impl<'s> Scanner<'s> {
         while matches!(self.peek(), b' ' | b'\t' | b'\r') {
             self.offset += 1;
         }
+        if self.peek() == b'/' {
+            self.skip_inline_comments();
+        }
+    }
+
+    /// In the text of LLVM 23, `/* ... */` explains some operands.
+    #[cold]
+    fn skip_inline_comments(&mut self) {
+        while let Some(inside) = self.rest().strip_prefix(b"/*") {
+            let end = (0..inside.len())
+                .take_while(|&at| inside[at] != b'\n')
+                .find(|&at| inside[at..].starts_with(b"*/"));
+            let Some(end) = end else { return };
+            self.offset += end + 4;
+            self.offset += self.rest().iter().take_while(|byte| b" \t\r".contains(byte)).count();
+        }
     }
 
     pub fn at_line_end(&self) -> bool {
