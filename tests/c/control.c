@@ -8,7 +8,7 @@ struct Large { long numbers[5]; };
 struct Mixed { float x, y; int tag; };
 struct Node { const char *name; struct Node *next; long address; };
 extern struct Node ring[2];
-struct Node ring[2] = {{"first\t\"quoted\" \\ \xff", &ring[1], (long)&ring[1] + 8}, {"second" + 3, ring, 0}};
+struct Node ring[2] = {{"first\t\"quoted\" \\ \xff", &ring[1], (long)&ring[1] + 8}, {&"second"[3], ring, 0}};
 _Thread_local int per_thread[2] = {3, 4};
 extern int absent(void) __attribute__((weak));
 static volatile int three = 3;
