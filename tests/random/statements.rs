@@ -62,6 +62,10 @@ impl Writer {
                 23 | 24 => {
                     let (slot, ty) = self.pick(&self.variables.clone());
                     let value = self.expression(ty, 2);
+                    if ty == self.elements[0] && self.random.bool() {
+                        let (previous, address) = (self.value(ty, format!("load {slot}")), self.element(0));
+                        self.line(format!("store {address}, {previous}, align 1"));
+                    }
                     self.line(format!("store {slot}, {value}"));
                 }
                 25..34 if !is_in_loop || self.one_in(12) => self.struct_update(),

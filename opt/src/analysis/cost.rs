@@ -135,8 +135,12 @@ impl Estimate {
             _ if is_folded_splat => return operands,
             _ => {}
         }
+        let is_extending_load = matches!(shape.opcode, Opcode::SExt | Opcode::ZExt)
+            && func.operands_of::<1>(Opcode::Load, func[inst].args[0]).is_some();
         let mut latency = 0.0;
         for &class in micro_ops(model, shape) {
+            // Lanes that are extended as they are loaded never cross the halves of a register.
+            let class = if class == Class::WideShuffle && is_extending_load { Class::Shuffle } else { class };
             let timing = model.timing(class, shape.widest());
             latency += timing.latency;
             match shape.opcode {

@@ -16,6 +16,8 @@ pub(crate) enum Recurrence {
     /// Each trip adds the same step.
     Induction(Polynomial),
     Reduction(Reduction),
+    /// It is a value of the trip before, which every trip computes before it looks at this one.
+    Previous,
     /// Each trip needs what the one before made of it, for the reason given.
     Serial(&'static str),
 }
@@ -105,10 +107,19 @@ pub(crate) fn classify(
     let pairs = func.params(form.header).iter().zip(form.next_values(func));
     let classify = |(&param, &next): (&Value, &Value)| match evolution.affine(func, param, View::Wrapping) {
         Some(affine) => Recurrence::Induction(affine.step),
+        None if is_previous(func, evolution.flow, form, param, next) => Recurrence::Previous,
         None => reduction(func, evolution.flow, form, param, next, live_outs)
             .map_or_else(Recurrence::Serial, Recurrence::Reduction),
     };
     pairs.map(classify).collect()
+}
+
+fn is_previous(func: &Function, flow: &Flow, form: &Form, param: Value, next: Value) -> bool {
+    let Some(def) = func.def_inst(next).filter(|&def| func.inst_block(def) == form.header) else {
+        return false;
+    };
+    let mut before = func.insts(form.header).iter().take_while(|&&inst| inst != def).chain([&def]);
+    flow.loops[form.id].children.is_empty() && before.all(|&inst| !func[inst].args.contains(&param))
 }
 
 fn reduction(

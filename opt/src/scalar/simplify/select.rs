@@ -1,8 +1,10 @@
 //! Rules for `select`: logic, minimum and maximum, and absolute value.
 
+use std::cmp::Ordering;
+
 use hemi_ir::IntCond::{self, *};
 use hemi_ir::Opcode::{self, *};
-use hemi_ir::{InstData, Type, Value, ValueDef};
+use hemi_ir::{Flags, Imm, InstData, Type, Value, ValueDef};
 
 use super::Simplifier;
 
@@ -34,6 +36,7 @@ impl Simplifier<'_> {
         }
         match (self.signed(a), self.signed(b)) {
             _ if ty.is_bool() => self.select_of_bools(condition, a, b),
+            _ if ty.is_float() => self.select_of_floats(condition, a, b),
             _ if !ty.is_int() => None,
             (Some(1), Some(0)) => Some(self.unary(ZExt, condition, ty)),
             (Some(-1), Some(0)) => Some(self.unary(SExt, condition, ty)),
@@ -55,6 +58,17 @@ impl Simplifier<'_> {
         };
         let condition = if inverts { self.op(Xor, condition, -1) } else { condition };
         Some(self.op(opcode, condition, other))
+    }
+
+    /// `a < b ? a : b` is a minimum, where neither NaNs nor the sign of a zero matter.
+    fn select_of_floats(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let lenient = Flags::NO_NAN | Flags::NO_SIGNED_ZERO;
+        let test = self.func.def_data(condition).filter(|test| test.flags.contains(lenient))?;
+        let Imm::FloatCond(cond) = test.imm else { return None };
+        let cond =
+            if test.args[..] == [a, b] { cond } else { (test.args[..] == [b, a]).then(|| cond.swapped())? };
+        let [if_less, if_greater] = [Ordering::Less, Ordering::Greater].map(|order| cond.holds(Some(order)));
+        (if_less != if_greater).then(|| self.op_with(if if_less { FMin } else { FMax }, lenient, a, b))
     }
 
     /// `c ? x + 1 : x` is `x + zext c`.

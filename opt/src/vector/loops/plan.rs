@@ -164,7 +164,7 @@ fn lane_counts(func: &Function, subject: &Subject, most: usize, model: &Model) -
 
 impl Planner<'_, '_, '_> {
     fn stage(&mut self, lanes: usize) -> Stage {
-        let (mut step, is_lanewise) =
+        let (mut step, may_repeat) =
             widen::build(self.func, self.subject, self.evolution, lanes, self.cx.model);
         self.cx.aside(|cx| {
             let body = &mut step.body;
@@ -176,7 +176,7 @@ impl Planner<'_, '_, '_> {
                 cx.apply(body, dead_code::run);
             }
         });
-        Stage { step, copies: 1, overlaps: self.is_repeatable && is_lanewise }
+        Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat }
     }
 }
 

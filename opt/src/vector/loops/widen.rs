@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::subject::{Subject, Variance};
 use crate::analysis::evolution::{Evolution, View};
 use crate::analysis::ranges::Ranges;
-use crate::analysis::recurrences::Reduction;
+use crate::analysis::recurrences::{Recurrence, Reduction};
 use crate::loops::step::{Step, StepBuilder};
 
 /// How the sums of an `i32` reduction become dot products.
@@ -32,6 +32,8 @@ pub(super) struct Widener<'a, 'f> {
     scalars: FxHashMap<Value, Value>,
     /// The step's vector for each value that is data.
     vectors: FxHashMap<Value, Value>,
+    /// For each parameter that is a value of the trip before: what it is in the first trip.
+    previous: FxHashMap<Value, Value>,
     /// What was computed on demand in the current block: one trip's value, or with `None` all trips'.
     derived: FxHashMap<(Value, Option<usize>), Value>,
     /// The lanes that run the current block, unless all do.
@@ -41,7 +43,7 @@ pub(super) struct Widener<'a, 'f> {
     dots: FxHashMap<Inst, (Dot, Value, [Option<Value>; 2])>,
 }
 
-/// The step for `trips` trips, and whether each lane of its accumulators belongs to one trip.
+/// The step for `trips` trips, and whether its state lets it repeat some that were done.
 pub(super) fn build<'f>(
     func: &Function,
     subject: &Subject<'f>,
@@ -62,7 +64,13 @@ pub(super) fn build<'f>(
     });
     let types: Vec<Type> = types.collect();
     let mut step = StepBuilder::new(func, counted, &types);
-    let vectors = step.carried().into_iter().collect();
+    let is_reduction = |(param, _): &(Value, Value)| {
+        let index = func.params(counted.form.header).iter().position(|other| other == param);
+        index.is_some_and(|index| matches!(counted.recurrences[index], Recurrence::Reduction(_)))
+    };
+    let (vectors, previous): (FxHashMap<_, _>, FxHashMap<_, _>) =
+        step.carried().into_iter().partition(is_reduction);
+    let may_repeat = dots.is_empty() && previous.is_empty();
     let inductions = func.params(counted.form.header).iter().enumerate();
     let scalars = inductions.filter_map(|(index, &param)| Some((param, step.induction(index)?))).collect();
     let (derived, loaded) = Default::default();
@@ -74,6 +82,7 @@ pub(super) fn build<'f>(
         trips,
         scalars,
         vectors,
+        previous,
         derived,
         mask: None,
         loaded,
@@ -90,7 +99,7 @@ pub(super) fn build<'f>(
         None => widener.trip(state.value, trips - 1),
     });
     let state: Values = state.collect();
-    (widener.step.finish(trips, &state), widener.dots.is_empty())
+    (widener.step.finish(trips, &state), may_repeat)
 }
 
 /// For a sum of products of narrow integers, or of narrow integers themselves: each addition with
@@ -257,6 +266,16 @@ impl Widener<'_, '_> {
         ty.with_lanes(ty.lanes() * self.trips)
     }
 
+    fn in_every_trip(&mut self, value: Value) -> Value {
+        let (lanes, trips) = (self.step.body.ty(value).lanes(), self.trips);
+        let mut at = self.step.at();
+        if lanes == 1 {
+            at.splat(value, trips)
+        } else {
+            at.permute(value, (0..lanes * trips).map(|lane| lane % lanes))
+        }
+    }
+
     /// Each lane of a vector, `times` times in a row.
     pub(super) fn repeat_lanes(&mut self, vector: Value, times: usize) -> Value {
         let lanes = self.step.body.ty(vector).lanes();
@@ -318,7 +337,7 @@ impl Widener<'_, '_> {
             // An address absorbs these, so the lane is extracted before them.
             (Some(Variance::Data), Some(inst)) if is_offset(inst) => self.scalar_copy(inst, trip),
             (Some(Variance::Data), _) => {
-                let (vector, lanes) = (self.vectors[&value], self.func.ty(value).lanes());
+                let (vector, lanes) = (self.vector(value), self.func.ty(value).lanes());
                 self.step.at().permute(vector, trip * lanes..(trip + 1) * lanes)
             }
         };
@@ -334,12 +353,14 @@ impl Widener<'_, '_> {
         let (ty, trips) = (self.func.ty(value), self.trips);
         let result = if !self.subject.variance.contains_key(&value) {
             let one = self.trip(value, 0);
-            let mut at = self.step.at();
-            if ty.is_vector() {
-                at.permute(one, (0..ty.lanes() * trips).map(|lane| lane % ty.lanes()))
-            } else {
-                at.splat(one, trips)
-            }
+            self.in_every_trip(one)
+        } else if let Some(&first) = self.previous.get(&value) {
+            let form = self.subject.counted.form;
+            let index = self.func.params(form.header).iter().position(|&param| param == value);
+            let later =
+                self.vector(form.next_values(self.func)[index.expect("the header has the parameter")]);
+            let (first, all) = (self.in_every_trip(first), ty.lanes() * trips);
+            self.step.at().shuffle(first, later, all - ty.lanes()..2 * all - ty.lanes())
         } else if let Some(affine) =
             self.evolution.affine(self.func, value, View::Wrapping).filter(|_| self.is_always_computed(value))
         {
