@@ -117,7 +117,7 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
         .for_each(|func| hemi_opt::lower(func, &lowered.symbols, &model, &options, &mut report));
     for remark in report.remarks.iter().filter(|remark| remark.kind == RemarkKind::Applied) {
         let details =
-            ["outer", "overlapping", "checks"].into_iter().filter(|word| remark.message.contains(word));
+            ["outer", "overlapping", "for overlap"].into_iter().filter(|word| remark.message.contains(word));
         details.chain([remark.pass]).for_each(|key| *applied.entry(key.into()).or_default() += 1);
     }
 
@@ -181,7 +181,7 @@ fn random_programs_keep_their_results() {
             "inline",
             "outer",
             "overlapping",
-            "checks",
+            "for overlap",
         ] {
             assert!(applied.contains_key(key), "no program reached `{key}`");
         }

@@ -119,8 +119,10 @@ impl fmt::Display for Plan {
         if main.copies > 1 {
             write!(f, ", {} vectors a trip", main.copies)?;
         }
-        if self.checks.count() > 0 {
-            write!(f, ", behind {} checks for overlap", self.checks.count())?;
+        match self.checks.count() {
+            0 => {}
+            1 => f.write_str(", behind a check for overlap")?,
+            count => write!(f, ", behind {count} checks for overlap")?,
         }
         if self.stages.iter().any(|stage| stage.overlaps) {
             f.write_str(", with an overlapping last vector")?;
