@@ -13,8 +13,8 @@ use crate::{Module, Options, RemarkKind, Report, Result, Target};
 /// Compiling consumes the module, to save a copy. Clone it to compile it twice.
 #[derive(Clone, Debug)]
 pub struct Compiler {
-    target: Target,
-    options: Options,
+    pub(crate) target: Target,
+    pub(crate) options: Options,
     report: Report,
 }
 

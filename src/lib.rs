@@ -52,6 +52,7 @@ mod jit;
 pub mod microarch;
 mod module;
 mod options;
+mod prediction;
 mod report;
 mod target;
 
@@ -71,6 +72,7 @@ pub use interpreter::Interpreter;
 pub use jit::Jit;
 pub use module::{Data, Function, Module};
 pub use options::{Options, Pass, passes};
+pub use prediction::Prediction;
 pub use report::{Dump, Remark, Report};
 pub use target::Target;
 

@@ -224,6 +224,15 @@ impl Module {
         Ok(())
     }
 
+    /// Says who else can name a symbol. The optimizer drops a local one that nothing uses.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol belongs to another module.
+    pub fn set_linkage(&mut self, symbol: Symbol, linkage: Linkage) -> Result<()> {
+        self.symbol_mut(symbol).map(|data| data.linkage = linkage)
+    }
+
     /// Keeps a symbol within the program or shared library that it is linked into.
     ///
     /// # Errors

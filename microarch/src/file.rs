@@ -42,8 +42,13 @@ impl Model {
     /// The first fault in it, with its line and field.
     pub fn parse(file_name: &str, text: &str) -> Result<Model, Diagnostic> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let syntax = |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().to_owned());
-        toml::from_str(text).map_err(syntax).and_then(ModelFile::check).map_err(|(span, message)| {
+        let syntax = |error: toml::de::Error| {
+            let span = error.span().unwrap_or_default();
+            let field = field_at(text, span.start).map(|field| format!("{field}: ")).unwrap_or_default();
+            (span, format!("{field}{}", error.message()))
+        };
+        let check = |file: ModelFile| file.check(text);
+        toml::from_str(text).map_err(syntax).and_then(check).map_err(|(span, message)| {
             let before = &text[..span.start];
             let column = before.rsplit('\n').next().map_or(0, |line| line.chars().count()) + 1;
             Diagnostic::at(file_name, before.matches('\n').count() as u32 + 1, column as u32, message)
@@ -51,8 +56,16 @@ impl Model {
     }
 }
 
+/// The field that the line at `offset` sets, such as `core.ports`.
+fn field_at(text: &str, offset: usize) -> Option<String> {
+    let start = text[..offset].rfind('\n').map_or(0, |end| end + 1);
+    let key = text[start..].lines().next()?.split_once('=')?.0.trim();
+    let table = text[..start].lines().rev().find_map(|line| line.trim().strip_prefix('[')?.split_once(']'));
+    Some(table.map_or(key.to_owned(), |(table, _)| format!("{}.{key}", table.trim())))
+}
+
 impl ModelFile {
-    fn check(self) -> Result<Model, Fault> {
+    fn check(self, text: &str) -> Result<Model, Fault> {
         let feature = |name: &Spanned<String>| {
             Feature::from_name(self.arch, name.get_ref()).ok_or_else(|| {
                 (name.span(), format!("features: {}", unknown_feature(self.arch, name.get_ref())))
@@ -60,23 +73,24 @@ impl ModelFile {
         };
         let features: Features = self.features.iter().map(feature).collect::<Result<_, _>>()?;
         let (core, caches) = (self.core.get_ref(), self.caches.get_ref());
-        for (span, holds, message) in [
-            (self.core.span(), core.issue_width > 0, "core.issue_width must be at least 1"),
-            (self.core.span(), (1..=32).contains(&core.ports.len()), "core.ports must name 1 to 32 ports"),
+        let power_of_two = |number: u32| number.is_power_of_two() && number <= 4096;
+        for (field, holds, rule) in [
+            ("core.issue_width", (1..=64).contains(&core.issue_width), "be from 1 to 64"),
+            ("core.reorder_buffer", core.reorder_buffer <= 1 << 16, "be at most 65536"),
+            ("core.ports", (1..=32).contains(&core.ports.len()), "name 1 to 32 ports"),
+            ("core.fetch_alignment", power_of_two(core.fetch_alignment), "be a power of two up to 4096"),
             (
-                self.core.span(),
-                core.fetch_alignment.is_power_of_two(),
-                "core.fetch_alignment must be a power of two",
+                "core.vector_bits",
+                core.vector_bits == 0 || power_of_two(core.vector_bits),
+                "be 0 or a power of two up to 4096",
             ),
-            (
-                self.core.span(),
-                core.vector_bits == 0 || core.vector_bits.is_power_of_two(),
-                "core.vector_bits must be 0 or a power of two",
-            ),
-            (self.caches.span(), caches.line.is_power_of_two(), "caches.line must be a power of two"),
+            ("caches.line", power_of_two(caches.line), "be a power of two up to 4096"),
         ] {
             if !holds {
-                return Err((span, message.to_owned()));
+                let table = if field.starts_with("core") { self.core.span() } else { self.caches.span() };
+                let mut line_starts = text.match_indices('\n').map(|(end, _)| end + 1);
+                let line = line_starts.find(|&start| field_at(text, start).as_deref() == Some(field));
+                return Err((line.map_or(table, |start| start..start), format!("{field} must {rule}")));
             }
         }
         let timings = self.check_timings()?;

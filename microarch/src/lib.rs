@@ -15,6 +15,7 @@ mod model;
 mod pressure;
 mod registry;
 mod shape;
+mod write;
 
 pub use class::{Class, Timing};
 pub use feature::{Arch, Feature, Features};
