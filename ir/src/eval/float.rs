@@ -32,7 +32,7 @@ pub(super) fn evaluate(
     };
     let broken = flags.intersects(Flags::NO_NAN | Flags::NO_INF)
         && (breaks_promise(flags, to, result) || args.iter().any(|&arg| breaks_promise(flags, from, arg)));
-    result.opened_if(broken, to)
+    result.spoiled_if(broken)
 }
 
 fn change_sign(opcode: Opcode, format: Format, [a, b, _]: [Lane; 3]) -> Lane {
@@ -67,7 +67,7 @@ fn compute(opcode: Opcode, imm: &Imm, from: Type, to: Type, args: [Lane; 3]) -> 
                 to.lane_bits(),
                 matches!(opcode, FToS | FToSSat),
             ) {
-                Err(_) if matches!(opcode, FToS | FToU) => Lane::unknown(to),
+                Err(_) if matches!(opcode, FToS | FToU) => Lane::unknown(to).spoiled_if(true),
                 Ok(bits) | Err(bits) => Lane::known(bits),
             };
         }

@@ -13,6 +13,7 @@ pub(super) fn evaluate(
     b: Lane,
 ) -> Result<Lane, DivisionFault> {
     let width = from.lane_bits();
+    let (a, b) = (a.masked(from.lane_ones()), b.masked(from.lane_ones()));
     if let &Imm::IntCond(cond) = imm {
         let (holds, open) = compare(cond, width, a, b);
         return Ok(Lane::known(if holds { to.lane_ones() } else { 0 }).opened_if(open, to));
@@ -23,7 +24,7 @@ pub(super) fn evaluate(
     let bits = compute(opcode, width, a.bits, b.bits)?;
     let open = if a.open | b.open == 0 { 0 } else { open_bits(opcode, width, a, b) };
     let result = Lane { bits, open }.masked(to.lane_ones());
-    Ok(result.opened_if(!flags.is_empty() && breaks_promise(opcode, flags, from, to, a, b), to))
+    Ok(result.spoiled_if(!flags.is_empty() && breaks_promise(opcode, flags, from, to, a, b)))
 }
 
 /// Whether the relation holds, and whether open bits could change that.
@@ -120,22 +121,35 @@ fn open_bits(opcode: Opcode, width: u32, a: Lane, b: Lane) -> u128 {
 /// Whether a flag is wrong for these operands, or could be for some choice of their open bits.
 fn breaks_promise(opcode: Opcode, flags: Flags, from: Type, to: Type, a: Lane, b: Lane) -> bool {
     use Opcode::*;
-    let (width, kept) = (from.lane_bits(), to.lane_bits());
-    let count = b.bits as u32 % width;
-    let (x, y) = (sign_extend(a.bits, width), sign_extend(b.bits, width));
+    let width = from.lane_bits();
+    match opcode {
+        PtrAdd => false,
+        Shl | LShr | AShr if b.open != 0 => true,
+        LShr | AShr => (a.bits | a.open).trailing_zeros() < b.bits as u32 % width,
+        UDiv => a.open != 0 || !a.bits.is_multiple_of(b.bits),
+        SDiv => a.open != 0 || sign_extend(a.bits, width) % sign_extend(b.bits, width) != 0,
+        _ if a.open | b.open == 0 => wraps(opcode, flags, width, to, a.bits, b.bits),
+        _ => {
+            // These operations wrap for some choice only if they do for an extreme one.
+            let sign = 1 << (width - 1);
+            let extremes =
+                |lane: Lane| [0, u128::MAX, sign, !sign].map(|set| lane.bits & !lane.open | set & lane.open);
+            extremes(a).iter().any(|&a| extremes(b).iter().any(|&b| wraps(opcode, flags, width, to, a, b)))
+        }
+    }
+}
+
+/// Whether the exact result does not fit `to` in a way that the flags rule out.
+fn wraps(opcode: Opcode, flags: Flags, width: u32, to: Type, a: u128, b: u128) -> bool {
+    let (x, y, count) = (sign_extend(a, width), sign_extend(b, width), b as u32 % width);
     let (unsigned, signed) = match opcode {
-        Trunc => (Some(a.bits | a.open), (a.open >> (kept - 1) == 0).then_some(x)),
-        LShr | AShr => return (a.bits | a.open).trailing_zeros() < count,
-        PtrAdd => return false,
-        _ if a.open | b.open != 0 => return true,
-        UDiv => return !a.bits.is_multiple_of(b.bits),
-        SDiv => return x % y != 0,
-        Add => (a.bits.checked_add(b.bits), x.checked_add(y)),
-        Sub => (a.bits.checked_sub(b.bits), x.checked_sub(y)),
-        Mul => (a.bits.checked_mul(b.bits), x.checked_mul(y)),
-        Shl => (a.bits.checked_mul(1 << count), Some(x << count).filter(|shifted| shifted >> count == x)),
-        _ => return false,
+        Opcode::Add => (a.checked_add(b), x.checked_add(y)),
+        Opcode::Sub => (a.checked_sub(b), x.checked_sub(y)),
+        Opcode::Mul => (a.checked_mul(b), x.checked_mul(y)),
+        Opcode::Shl => (a.checked_mul(1 << count), Some(x << count).filter(|shifted| shifted >> count == x)),
+        _ => (Some(a), Some(x)),
     };
     flags.contains(Flags::NUW) && unsigned.is_none_or(|exact| exact > to.lane_ones())
-        || flags.contains(Flags::NSW) && signed.is_none_or(|exact| sign_extend(exact as u128, kept) != exact)
+        || flags.contains(Flags::NSW)
+            && signed.is_none_or(|exact| sign_extend(exact as u128, to.lane_bits()) != exact)
 }

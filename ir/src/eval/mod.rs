@@ -3,6 +3,9 @@
 //! A [`Lane`] carries its bits, and which of them are *open*: not fixed by the IR's rules, so that
 //! compiled code may give anything there. Openness spreads bit by bit where that is cheap to follow,
 //! and to the whole lane elsewhere.
+//!
+//! The result of a false flag, or of a conversion out of range, is *spoiled*: open, and so is all of
+//! whatever is computed from it, since a pass that believed the promise may have dropped a mask or widened the operation.
 
 mod float;
 mod integer;
@@ -14,12 +17,12 @@ use crate::{
     Constant, Domain, Effects, Flags, Form, Function, Imm, InstData, Opcode, Type, Value, sign_extend,
 };
 
-/// One lane of a value. Bits beyond the lane's width are zero in both fields.
+/// One lane of a value. Bits beyond the lane's width are zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lane {
     /// The bits. Where they are open, they are one of the possible outcomes.
     pub bits: u128,
-    /// The bits that the IR leaves open.
+    /// The bits that the IR leaves open. A spoiled lane has all 128 set, whatever its width.
     pub open: u128,
 }
 
@@ -55,12 +58,17 @@ impl Lane {
         Lane { bits: self.bits & mask, open: self.open & mask }
     }
 
-    fn map(self, change: impl Fn(u128) -> u128) -> Lane {
-        Lane { bits: change(self.bits), open: change(self.open) }
-    }
-
     fn opened_if(self, condition: bool, ty: Type) -> Lane {
         if condition { Lane { open: code_mask(ty), ..self } } else { self }
+    }
+
+    fn spoiled_if(self, condition: bool) -> Lane {
+        if condition { Lane { open: u128::MAX, ..self } } else { self }
+    }
+
+    /// An `i128` has no bit to spare for the mark, so it counts as merely open.
+    fn is_spoiled(self, ty: Type) -> bool {
+        self.open == u128::MAX && ty.lane_bits() < 128
     }
 
     /// The truth of a lane of a mask or lane mask, unless it is open or neither true nor false.
@@ -198,36 +206,39 @@ pub(crate) fn lanewise(
     to: Type,
     args: [Lane; 3],
 ) -> Result<Lane, DivisionFault> {
-    Ok(match (opcode, opcode.form()) {
-        (Opcode::Select, _) => {
-            let [condition, a, b] = args;
-            let chosen = match condition.truth(from) {
-                Some(true) => a,
-                Some(false) => b,
-                None => {
-                    let bits = if condition.bits >> (from.lane_bits() - 1) != 0 { a.bits } else { b.bits };
-                    Lane { bits, open: a.open | b.open | (a.bits ^ b.bits) }
-                }
-            };
-            chosen.opened_if(float::breaks_promise(flags, to, chosen), to)
-        }
-        (_, Form::Convert(Domain::Float)) => float::evaluate(opcode, flags, imm, from, to, args),
-        _ if from.is_float() => float::evaluate(opcode, flags, imm, from, to, args),
-        _ => integer::evaluate(opcode, flags, imm, from, to, args[0], args[1])?,
-    })
+    let [a, b, c] = args;
+    if opcode == Opcode::Select {
+        let chosen = match a.truth(from) {
+            Some(true) => b,
+            Some(false) => c,
+            None => {
+                let bits = if a.bits >> (from.lane_bits() - 1) != 0 { b.bits } else { c.bits };
+                Lane { bits, open: b.open | c.open | (b.bits ^ c.bits) }.spoiled_if(a.is_spoiled(from))
+            }
+        };
+        return Ok(chosen.spoiled_if(float::breaks_promise(flags, to, chosen)));
+    }
+    let result = match from.is_float() || opcode.form() == Form::Convert(Domain::Float) {
+        true => float::evaluate(opcode, flags, imm, from, to, args),
+        false => integer::evaluate(opcode, flags, imm, from, to, a, b)?,
+    };
+    let is_absorbed = || matches!(opcode, Opcode::And | Opcode::Or) && result.open == 0;
+    Ok(result.spoiled_if((a.is_spoiled(from) || b.is_spoiled(from) || c.is_spoiled(from)) && !is_absorbed()))
 }
 
 fn bitcast((from, lanes): Input, to: Type, out: &mut Lanes) {
     let (wide, narrow) = (from.lane_bits().max(to.lane_bits()), from.lane_bits().min(to.lane_bits()));
     let shifts = (0..wide).step_by(narrow as usize);
     if from.lane_bits() == wide {
-        let pieces = lanes.iter().flat_map(|lane| shifts.clone().map(|shift| lane.map(|bits| bits >> shift)));
-        out.extend(pieces.map(|piece| piece.masked(code_mask(to))));
+        let piece = |lane: Lane, shift| Lane { bits: lane.bits >> shift, open: lane.open >> shift };
+        for (&lane, shift) in lanes.iter().flat_map(|lane| std::iter::repeat(lane).zip(shifts.clone())) {
+            out.push(piece(lane, shift).masked(code_mask(to)).spoiled_if(lane.is_spoiled(from)));
+        }
     } else {
         out.extend(lanes.chunks((wide / narrow) as usize).map(|group| {
             group.iter().zip(shifts.clone()).fold(Lane::known(0), |all, (lane, shift)| Lane {
                 bits: all.bits | lane.bits << shift,
-                open: all.open | lane.open << shift,
+                open: all.open | if lane.is_spoiled(from) { lane.open } else { lane.open << shift },
             })
         }));
     }

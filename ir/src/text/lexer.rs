@@ -50,7 +50,7 @@ fn scan(rest: &str) -> std::result::Result<(Kind, usize), String> {
         loop {
             match bytes.get(end) {
                 Some(b'"') => return Ok(end + 1),
-                None | Some(b'\n') => return Err("this string has no closing quote".to_owned()),
+                None | Some(b'\n' | b'\r') => return Err("this string has no closing quote".to_owned()),
                 Some(b'\\') if matches!(bytes.get(end + 1), Some(b'"' | b'\\')) => end += 2,
                 Some(_) => end += 1,
             }
@@ -58,7 +58,7 @@ fn scan(rest: &str) -> std::result::Result<(Kind, usize), String> {
     };
     let named = |kind| match bytes.get(1) {
         Some(b'"') => Ok((kind, string_end(1)?)),
-        Some(&byte) if is_name_byte(byte) => Ok((kind, name_end(1))),
+        Some(&byte) if is_name_byte(byte) || !byte.is_ascii() => Ok((kind, name_end(1))),
         _ => Err(format!("expected a name after `{}`", &rest[..1])),
     };
     match bytes[0] {
@@ -76,7 +76,12 @@ fn scan(rest: &str) -> std::result::Result<(Kind, usize), String> {
         }
         b'a'..=b'z' | b'A'..=b'Z' | b'_' => Ok((Kind::Word, name_end(1))),
         b'(' | b')' | b'[' | b']' | b'{' | b'}' | b',' | b':' | b'=' | b'+' => Ok((Kind::Punctuation, 1)),
-        _ => Err(format!("unexpected character {:?}", rest.chars().next().unwrap_or_default())),
+        _ => match rest.chars().next().unwrap_or_default() {
+            letter if letter.is_alphanumeric() => {
+                Err(format!("a name with {letter:?} needs quotes around it"))
+            }
+            other => Err(format!("unexpected character {other:?}")),
+        },
     }
 }
 
@@ -100,9 +105,10 @@ impl<'a> Tokens<'a> {
         let (mut line, mut column, mut depth) = (1u32, 1u32, 0usize);
         while let Some(&first) = rest.as_bytes().first() {
             let length = match first {
-                b' ' | b'\t' | b'\r' => 1,
-                b';' => rest.find('\n').unwrap_or(rest.len()),
-                b'\n' => {
+                b' ' | b'\t' => 1,
+                b'\r' if rest.starts_with("\r\n") => 1,
+                b';' => rest.find(['\n', '\r']).unwrap_or(rest.len()),
+                b'\n' | b'\r' => {
                     if depth == 0 && self.tokens.last().is_some_and(|last| !matches!(last.text, "," | "\n")) {
                         self.tokens.push(Token { kind: Kind::Newline, text: "\n", line, column });
                     }

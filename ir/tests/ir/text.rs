@@ -44,6 +44,7 @@ fn files_read_the_same_however_they_were_saved() {
         EVERYTHING.trim_end().replace('\n', " ; note\r\n").replace("    ", "\t")
     );
     assert_eq!(reprinted(&saved), EVERYTHING);
+    assert_eq!(reprinted(&saved.replace('\n', "")), EVERYTHING);
 }
 
 #[test]
@@ -82,6 +83,7 @@ fn errors_name_the_place_and_the_cause() {
     for (source, expected) in [
         ("hemi 2\n#".into(), "1:6: this is version 2 of the IR text; this release reads up to 1"),
         ("fun @f()".into(), "1:1: expected `func`, `data` or `const`, found `fun`"),
+        ("func @été()".into(), "1:7: a name with 'é' needs quotes around it"),
         ("func @f(i7)".into(), "1:9: expected a type, found `i7`"),
         ("func @f()\ndata @f".into(), "2:6: `@f` is declared twice"),
         ("func @f() {\nreturn\n".into(), "1:6: the body of `@f` has no closing `}`"),
