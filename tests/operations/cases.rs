@@ -9,7 +9,7 @@ use crate::inputs::{self, Random};
 
 const LANE_COUNTS: [usize; 10] = [2, 3, 4, 7, 8, 16, 21, 32, 48, 64];
 /// The bytes from one operand to the next.
-const STRIDE: usize = 1024;
+pub const STRIDE: usize = 1024;
 
 pub struct Case {
     pub name: String,
@@ -24,24 +24,11 @@ impl Case {
     /// A case whose statements, with `|` between them, compute `%r` from `%a`, `%b` and `%c`.
     fn new(random: &mut Random, operands: &[Type], result: Type, statements: &str) -> Case {
         let mut source = String::from("func @f(%buffer: ptr) {\n");
-        let mut stored = Vec::new();
-        for ((index, &ty), name) in (1..).zip(operands).zip(["a", "b", "c"]) {
-            source += &format!("%{name}.at = ptradd %buffer, {}\n", index * STRIDE);
-            let lanes = if ty.is_bool() { ty.with_lane(*random.pick(&INTEGERS)) } else { ty };
-            source += &match ty.is_bool() {
-                true => {
-                    format!("%{name}.sign: {lanes} = load %{name}.at\n%{name} = icmp slt %{name}.sign, 0\n")
-                }
-                false => format!("%{name}: {ty} = load %{name}.at\n"),
-            };
-            stored.push(lanes);
-        }
-        source += &statements.replace('|', "\n");
-        let written = if result.is_bool() { result.as_int() } else { result };
-        source += &match result.is_bool() {
-            true => format!("\n%byte: {written} = zext %r\nstore %buffer, %byte\nreturn\n}}\n"),
-            false => "\nstore %buffer, %r\nreturn\n}\n".to_owned(),
-        };
+        let named = (1..).zip(operands).zip(["%a", "%b", "%c"]);
+        let stored = named.map(|((number, &ty), name)| load(random, &mut source, name, ty, number)).collect();
+        source += &format!("{}\n", statements.replace('|', "\n"));
+        let written = store(&mut source, "%buffer", "%r", result);
+        source += "return\n}\n";
         if statements.contains("@second") {
             source +=
                 &format!("func @second(%n: i8, %x: {result}, %y: {result}) -> {result}, i8 noinline {{\n");
@@ -60,7 +47,7 @@ impl Case {
     pub fn inputs(&self, random: &mut Random) -> Vec<Vec<u8>> {
         let divides = ["sdiv", "udiv", "srem", "urem"].iter().any(|name| self.name.contains(name));
         let buffer = |_| {
-            let mut buffer = vec![0; STRIDE * (1 + self.operands.len())];
+            let mut buffer = vec![0x5a; STRIDE * (1 + self.operands.len())];
             let mut previous: Vec<u128> = Vec::new();
             for (index, &ty) in (1..).zip(&self.operands) {
                 let related = index > 1 && self.operands[index - 2] == ty;
@@ -89,6 +76,85 @@ impl Case {
     }
 }
 
+/// A chain of random operations on vectors, so that each gets operands in the registers that another
+/// left. Its result is the bytes of its last values.
+fn program(random: &mut Random) -> Case {
+    let lanes = *random.pick(&LANE_COUNTS[..8]);
+    let types: Vec<Type> =
+        Type::scalars().filter(|&ty| ty != Type::I128).map(|ty| ty.with_lanes(lanes)).collect();
+    let (mut source, mut operands) = (String::from("func @f(%buffer: ptr) {\n"), Vec::new());
+    let mut values: Vec<(String, Type)> = Vec::new();
+    while values.len() < 24 {
+        let recent = values.iter().rev().nth(random.below(4)).filter(|_| random.below(8) != 0);
+        let ty = recent.map_or(*random.pick(&types), |value| value.1);
+        // What faults on an open operand is left out, and those that change the type come more often.
+        let suits = |opcode: &&Opcode| opcode.effects().is_empty() && opcode.domain().contains(ty);
+        let converts = random.below(3) == 0;
+        let suitable = Opcode::ALL
+            .iter()
+            .filter(suits)
+            .filter(|opcode| !converts || !matches!(opcode.form(), Form::Unary | Form::Binary));
+        let opcode = **random.pick(&suitable.collect::<Vec<_>>());
+        let choices = variants(random, opcode, ty);
+        let Some((inputs, result, statements)) = choices.get(random.below(choices.len() + 1)) else {
+            continue;
+        };
+        if statements.contains("nsz")
+            || inputs.iter().chain([result]).any(|ty| ty.bytes() as usize > STRIDE / 2)
+        {
+            continue;
+        }
+        let step = values.len();
+        let mut statements = statements.replace('|', "\n").replace('%', &format!("%{step}."));
+        for (&ty, letter) in inputs.iter().zip(["a", "b", "c"]) {
+            let known = values.iter().rev().filter(|value| value.1 == ty).nth(random.below(3) / 2);
+            let name = known.map_or(format!("%in{}", operands.len()), |value| value.0.clone());
+            if known.is_none() {
+                operands.push(load(random, &mut source, &name, ty, 1 + operands.len()));
+                values.push((name.clone(), ty));
+            }
+            statements = statements.replace(&format!("%{step}.{letter}"), &name);
+        }
+        if random.below(4) == 0 {
+            // A value that was loaded must not be read again after this.
+            source += &format!("store %in{}.at, i8x16 7\n", random.below(operands.len()));
+        }
+        source += &format!("{statements}\n");
+        values.push((format!("%{step}.r"), *result));
+    }
+    let mut offset = 0;
+    for (name, ty) in values.iter().rev() {
+        let at = format!("%out{offset}");
+        if offset + ty.bytes() as usize <= STRIDE {
+            source += &format!("{at} = ptradd %buffer, {offset}\n");
+            offset += (store(&mut source, &at, name, *ty).bytes() as usize).next_multiple_of(16);
+        }
+    }
+    source += "return\n}\n";
+    Case { name: source.clone(), source, operands, result: Type::I8.with_lanes(STRIDE) }
+}
+
+/// Appends the loading of the operand with this number, and gives its type in memory.
+fn load(random: &mut Random, source: &mut String, name: &str, ty: Type, number: usize) -> Type {
+    *source += &format!("{name}.at = ptradd %buffer, {}\n", number * STRIDE);
+    let lanes = if ty.is_bool() { ty.with_lane(*random.pick(&INTEGERS)) } else { ty };
+    *source += &match ty.is_bool() {
+        true => format!("{name}.sign: {lanes} = load {name}.at\n{name} = icmp slt {name}.sign, 0\n"),
+        false => format!("{name}: {ty} = load {name}.at\n"),
+    };
+    lanes
+}
+
+/// Appends the storing of a value, and gives its type in memory.
+fn store(source: &mut String, address: &str, name: &str, ty: Type) -> Type {
+    let written = if ty.is_bool() { ty.as_int() } else { ty };
+    *source += &match ty.is_bool() {
+        true => format!("{name}.byte: {written} = zext {name}\nstore {address}, {name}.byte\n"),
+        false => format!("store {address}, {name}\n"),
+    };
+    written
+}
+
 const INTEGERS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
 
 /// The types of the operands and of the result, and the statements.
@@ -101,13 +167,14 @@ pub fn all(random: &mut Random, full: bool) -> Vec<Case> {
             for lanes in [1].into_iter().chain(LANE_COUNTS) {
                 for (operands, result, statements) in variants(random, opcode, lane.with_lanes(lanes)) {
                     let fits = operands.iter().chain([&result]).all(|ty| ty.bytes() as usize <= STRIDE);
-                    if fits && (full || lanes == 1 || random.below(6) == 0) {
+                    if fits && (full || lanes == 1 || random.below(8) == 0) {
                         cases.push(Case::new(random, &operands, result, &statements));
                     }
                 }
             }
         }
     }
+    cases.extend((0..if full { 3000 } else { 100 }).map(|_| program(random)));
     cases
 }
 
@@ -232,6 +299,7 @@ fn vector_variants(random: &mut Random, opcode: Opcode, ty: Type) -> Vec<Variant
             let steps = Opcode::ALL.iter().filter(|step| step.is_reduction() && step.domain().contains(ty));
             steps.map(|step| (vec![ty], lane, format!("%r = reduce {step} %a"))).collect()
         }
+        MaskBits if lanes > 64 => Vec::new(),
         MaskBits if ty.is_bool() => vec![(vec![ty], Type::I64, "%r = mask_bits %a".into())],
         MaskBits => vec![(vec![mask], Type::I64, format!("{lane_mask}|%r = mask_bits %m"))],
         SDot | UDot | USDot if ty.lane_bits() <= 16 && ty.bits().is_multiple_of(32) => {

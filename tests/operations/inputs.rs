@@ -3,28 +3,18 @@
 use hemi_ir::float::Format;
 use hemi_ir::{FloatKind, Type, text};
 
-/// SplitMix64.
-pub struct Random(u64);
+pub struct Random(fastrand::Rng);
 
 impl Random {
     pub fn named(name: &str) -> Random {
         let seed = std::env::var("HEMI_SEED").unwrap_or_default();
-        Random(
-            name.bytes()
-                .chain(seed.bytes())
-                .fold(0, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into())),
-        )
-    }
-
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        let hash =
+            name.bytes().chain(seed.bytes()).fold(0u64, |hash, byte| hash.rotate_left(7) ^ u64::from(byte));
+        Random(fastrand::Rng::with_seed(hash))
     }
 
     pub fn below(&mut self, limit: usize) -> usize {
-        (self.next() % limit as u64) as usize
+        self.0.usize(..limit)
     }
 
     pub fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
@@ -33,7 +23,7 @@ impl Random {
 
     /// Up to `width` bits, often with a run of zeros at the bottom, give or take one: near a tie.
     fn pattern(&mut self, width: u32) -> u128 {
-        let bits = (u128::from(self.next()) << 64 | u128::from(self.next())) >> (128 - width);
+        let bits = self.0.u128(..) >> (128 - width);
         let zeros = match self.below(3) {
             0 => return bits,
             1 => self.below(width as usize) as u32,
@@ -68,7 +58,7 @@ fn float(random: &mut Random, kind: FloatKind) -> u64 {
             let infinity = format.exponent_mask();
             let edges =
                 [0, 0, 1, format.largest(), infinity, infinity + 1, format.nan(), format.magnitude_mask()];
-            return random.pick(&edges) | (random.next() & format.sign());
+            return random.pick(&edges) | (random.0.u64(..) & format.sign());
         }
         1 => return random.pattern(kind.bits()) as u64,
         2 => *random.pick(&[
@@ -83,7 +73,7 @@ fn float(random: &mut Random, kind: FloatKind) -> u64 {
         _ => 2f64.powi(random.below(12) as i32 - 3),
     };
     let fraction = if random.below(5) == 0 { 0 } else { random.pattern(format.fraction_bits) as u64 };
-    kind.encode(scale) & format.exponent_mask() | fraction | (random.next() & format.sign())
+    kind.encode(scale) & format.exponent_mask() | fraction | (random.0.u64(..) & format.sign())
 }
 
 /// A literal of the IR text.

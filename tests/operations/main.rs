@@ -2,12 +2,18 @@
 //! interpreter gives, after legalization and as machine code.
 //!
 //! Each operation is tried as a scalar and at a seeded choice of lane counts. With `HEMI_FULL` set,
-//! it is tried at all of them. `HEMI_ONLY=TEXT` keeps the cases whose IR contains the text.
+//! it is tried at all of them. `HEMI_ONLY=TEXT` keeps and prints the cases whose IR contains the text,
+//! and `HEMI_SEED=TEXT` gives other choices and inputs.
+
+#![expect(unsafe_code, reason = "the tests run generated code")]
 
 mod cases;
 mod inputs;
 
-use cases::Case;
+use std::io::Write;
+
+use cases::{Case, STRIDE};
+use hemi::{Compiler, FpContract, Target};
 use hemi_ir::interp::{Datum, Interpreter};
 use hemi_ir::{Align, Module, text, verify};
 use hemi_microarch::{Arch, Model, Shape};
@@ -28,7 +34,7 @@ fn interpret(module: &Module, case: &Case, inputs: &[Vec<u8>]) -> Result<Vec<Dat
 
 fn compile(module: &Module, model: &Model, level: Level) -> Result<Module, String> {
     let (mut module, report) = (module.clone(), &mut Report::default());
-    let options = Options { level, contract: hemi_opt::FpContract::Off, ..Options::default() };
+    let options = Options { level, contract: FpContract::Off, ..Options::default() };
     hemi_opt::optimize(&mut module, model, &options, report);
     for func in &mut module.functions {
         hemi_opt::lower(func, &module.symbols, model, &options, report);
@@ -47,29 +53,33 @@ fn compile(module: &Module, model: &Model, level: Level) -> Result<Module, Strin
 
 fn compare(case: &Case, inputs: &[Vec<u8>], expected: &[Datum], found: &[Datum]) -> Result<(), String> {
     for ((input, expected), found) in inputs.iter().zip(expected).zip(found) {
-        if !expected.admits(found) {
-            let bits = |value: &Datum| value.lanes().iter().map(|lane| lane.bits).collect::<Vec<_>>();
-            let (operands, wanted, got) = (case.describe(input), bits(expected), bits(found));
-            return Err(format!("{operands}\nexpected {wanted:x?}\n   found {got:x?}"));
+        let mut lanes = expected.lanes().iter().zip(found.lanes()).enumerate();
+        if let Some((lane, (expected, found))) = lanes.find(|(_, (a, b))| !a.admits(case.result, b.bits)) {
+            return Err(format!(
+                "lane {lane} is {:x}, not {expected:x?}, for {}",
+                found.bits,
+                case.describe(input)
+            ));
         }
     }
     Ok(())
 }
 
-/// Checks every case on a model. `run` gives the results of the compiled module.
-fn walk(model: &Model, run: impl Fn(&Module, &Case, &[Vec<u8>]) -> Result<Vec<Datum>, String>) {
-    let random = &mut Random::named(&format!("{} {:?}", model.name, model.features));
+/// Checks every case. `run` gives its results at some level.
+fn walk(name: &str, run: impl Fn(&Case, Level, &[Vec<u8>]) -> Result<Vec<Datum>, String>) {
+    let random = &mut Random::named(name);
     let only = std::env::var("HEMI_ONLY").unwrap_or_default();
     let cases = cases::all(random, std::env::var_os("HEMI_FULL").is_some());
     assert!(cases.len() > 2000, "the walk covers the table");
     let mut failures = Vec::new();
     for case in cases.iter().filter(|case| case.source.contains(&only)) {
-        let (module, inputs) = (case.module(), case.inputs(random));
-        let expected =
-            interpret(&module, case, &inputs).unwrap_or_else(|error| panic!("{error}\n{}", case.source));
-        let level = *random.pick(&[Level::O0, Level::O2]);
-        let check =
-            || compare(case, &inputs, &expected, &run(&compile(&module, model, level)?, case, &inputs)?);
+        let (inputs, level) = (case.inputs(random), *random.pick(&[Level::O0, Level::O1, Level::O2]));
+        if !only.is_empty() {
+            eprintln!("; {name} at {level:?}\n{}", case.source);
+        }
+        let expected = interpret(&case.module(), case, &inputs)
+            .unwrap_or_else(|error| panic!("{error}\n{}", case.source));
+        let check = || compare(case, &inputs, &expected, &run(case, level, &inputs)?);
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
         if let Err(error) = outcome.unwrap_or(Err("a panic".into())) {
             failures.push(format!("{level:?} {}: {error}", case.name));
@@ -84,21 +94,68 @@ fn walk(model: &Model, run: impl Fn(&Module, &Case, &[Vec<u8>]) -> Result<Vec<Da
     );
 }
 
-fn x86(features: &str) -> Model {
-    Model::generic(Arch::X86_64).with_features(features).unwrap()
+/// The interpreter sees what a machine forgives, such as a read past the end of a value.
+fn walk_legalized(name: &str, model: &Model) {
+    walk(name, |case, level, inputs| interpret(&compile(&case.module(), model, level)?, case, inputs));
 }
 
-#[test]
-fn legalizing_for_sse2_keeps_results() {
-    walk(&x86(""), interpret);
+fn walk_natively(features: &str) {
+    let target = Target::new("x86_64-linux-gnu").unwrap().with_features(features).unwrap();
+    if let Err(reason) = target.check_runs_here() {
+        // The test harness does not capture this.
+        return writeln!(std::io::stderr(), "skipped the walk for {features}: {reason}").unwrap();
+    }
+    walk(features, |case, level, inputs| {
+        let options = hemi::Options::default().level(level).fp_contract(FpContract::Off).verify_each(true);
+        let module = hemi::Module::parse("case", &case.source).unwrap();
+        let jit = Compiler::new(target.clone(), options).jit(module).map_err(|error| error.to_string())?;
+        let run = |input: &Vec<u8>| {
+            let mut buffer = input.clone();
+            // SAFETY: this is the function's signature, and the interpreter ran it on this input.
+            unsafe {
+                std::mem::transmute::<*const u8, extern "C" fn(*mut u8)>(jit.address("f").unwrap())(
+                    buffer.as_mut_ptr(),
+                )
+            };
+            let (written, rest) = buffer.split_at(case.result.bytes() as usize);
+            assert!(
+                rest[..STRIDE - written.len()] == input[written.len()..STRIDE],
+                "it wrote past its result"
+            );
+            let result = Datum::vector(case.result, inputs::lanes_in(case.result, written));
+            assert!(
+                result.lanes().iter().map(|lane| lane.bits).eq(inputs::lanes_in(case.result, written)),
+                "spare bits are set"
+            );
+            result
+        };
+        Ok(inputs.iter().map(run).collect())
+    });
 }
+
+const AVX2: &str = "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt";
 
 #[test]
 fn legalizing_for_avx2_keeps_results() {
-    walk(&x86("+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt"), interpret);
+    walk_legalized("avx2", &Model::generic(Arch::X86_64).with_features(AVX2).unwrap());
 }
 
 #[test]
 fn legalizing_for_a_target_without_vectors_keeps_results() {
-    walk(&Model::generic(Arch::Riscv64), interpret);
+    walk_legalized("scalar", &Model::generic(Arch::Riscv64));
+}
+
+#[test]
+fn sse2_code_agrees() {
+    walk_natively("");
+}
+
+#[test]
+fn sse4_code_agrees() {
+    walk_natively("+sse4.2,+popcnt");
+}
+
+#[test]
+fn avx2_code_agrees() {
+    walk_natively(AVX2);
 }
