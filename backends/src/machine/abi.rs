@@ -62,7 +62,7 @@ impl Assigner {
         for (index, param) in params.iter().enumerate() {
             let file = usize::from(T::bank(param.ty) == Bank::Vector);
             let free = registers[file].len() - self.taken[file];
-            let bytes = if param.ty.is_bool() { 8 } else { param.ty.bytes() };
+            let bytes = param.ty.bytes();
             places.push(match param.passing {
                 Passing::ByValue { size, align } => self.stack(size, align.bytes() as u32),
                 _ if std::mem::take(&mut pair_on_stack) => self.stack(8, 8),

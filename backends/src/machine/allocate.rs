@@ -13,6 +13,8 @@ pub(crate) struct RegisterFile {
     pub(crate) usable: [u64; 3],
     /// Those that a callee must restore.
     pub(crate) preserved: [u64; 3],
+    /// Those that are taken last: the preserved ones, and those with longer encodings.
+    pub(crate) costly: [u64; 3],
 }
 
 impl RegisterFile {
@@ -289,11 +291,11 @@ pub(super) fn allocate<I>(code: &Code<I>, file: &RegisterFile) -> Result<Allocat
     let problem = Problem::new(code, file);
     let sets = |mask: fn(u64) -> u64| {
         Bank::ALL
-            .map(|bank| register_set(bank, file.usable[bank as usize] & mask(file.preserved[bank as usize])))
+            .map(|bank| register_set(bank, file.usable[bank as usize] & mask(file.costly[bank as usize])))
     };
     let machine = ra::MachineEnv {
-        preferred_regs_by_class: sets(|preserved| !preserved),
-        non_preferred_regs_by_class: sets(|preserved| preserved),
+        preferred_regs_by_class: sets(|costly| !costly),
+        non_preferred_regs_by_class: sets(|costly| costly),
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };

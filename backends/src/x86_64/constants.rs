@@ -28,9 +28,7 @@ impl Select<'_> {
                 self.recipe(None, false, |s| s.op(&MOV, 8, Address::at(Base::Cell(symbol))))
             }
             (ValueDef::Constant(_) | ValueDef::Undef, Bank::Integer) => self.integer_constant(lane(0) as u64),
-            (ValueDef::Constant(_) | ValueDef::Undef, Bank::Mask) => {
-                self.mask_constant((0..ty.lanes()).map(|index| (lane(index) as u64) << index).sum())
-            }
+
             (ValueDef::Constant(_), Bank::Vector) => {
                 let bytes = |index| lane(index).to_le_bytes().into_iter().take(ty.lane_bytes() as usize);
                 self.vector_constant((0..ty.lanes()).flat_map(bytes).collect())

@@ -84,7 +84,7 @@ impl Row {
     }
 
     fn admits(&self, encoding: &Encoding) -> bool {
-        let integers = encoding.kinds.iter().filter_map(|kind| match kind {
+        let mut integers = encoding.kinds.iter().filter_map(|kind| match kind {
             Kind::Register { bank: Bank::Integer, bytes, .. } => Some(*bytes),
             _ => None,
         });
@@ -93,7 +93,9 @@ impl Row {
             (None, Some(Kind::Register { bank, .. })) => *bank != Bank::Mask,
             _ => true,
         };
-        first_fits && self.integer.is_none_or(|wanted| integers.last() == Some(wanted))
+        // Bochs, on which AVX-512 is tested, gets this one wrong from memory. The VEX form serves.
+        let testable = encoding.prefix != Prefix::Evex || encoding.code.mnemonic() != Mnemonic::Vpinsrb;
+        first_fits && testable && self.integer.is_none_or(|wanted| integers.next_back() == Some(wanted))
     }
 }
 
@@ -128,10 +130,11 @@ pub(super) enum Prefix {
 pub(super) struct FeatureBits(u128);
 
 impl FeatureBits {
-    /// The features that are used. AVX-512 is used only with all of F, VL, BW and DQ.
+    /// The features that are used. AVX-512 is used only with all of F, VL, BW and DQ, and then in
+    /// place of AVX-VNNI, whose encodings cannot name all its registers.
     pub(super) fn usable(features: Features) -> FeatureBits {
         let whole = [Feature::Avx512vl, Feature::Avx512bw, Feature::Avx512dq].map(|each| features.has(each));
-        let features = if whole == [true; 3] { features } else { features.without(Feature::Avx512f) };
+        let features = features.without(if whole == [true; 3] { Feature::AvxVnni } else { Feature::Avx512f });
         FeatureBits(features.iter().fold(0, |bits, feature| bits | 1 << feature as u32))
     }
 
@@ -298,7 +301,6 @@ impl Encoding {
         (self.prefix, other.prefix) == (Prefix::Evex, Prefix::Vex)
             && shape(self) == shape(other)
             && self.kinds.iter().zip(&other.kinds).all(covers)
-            && !self.needs.has(Feature::Avx512vnni)
     }
 
     /// Whether code for these features may use it. With AVX, SSE encodings would stall the core.

@@ -6,6 +6,7 @@ use hemi_microarch::Feature;
 use super::encoding::Row;
 use super::operands::{Arg, Request};
 use super::table::*;
+use super::vector::lane;
 use super::{Select, width};
 use crate::machine::abi;
 use crate::machine::code::Reg;
@@ -219,6 +220,7 @@ impl Select<'_> {
             return self.convert_scalar_integer(opcode, a, to);
         }
         let size = width(from).max(width(to));
+        let pair = |float: Type, integer: Type| 3 * (lane(float) - 1) + lane(integer) - 1;
         // Conversion rounds to nearest by itself.
         let rounded = self.func.operands_of(Opcode::RoundEven, a).filter(|_| self.is_in_same_loop(a));
         match (opcode, from.lane_bits(), to.lane_bits(), rounded) {
@@ -228,12 +230,16 @@ impl Select<'_> {
             (Opcode::FConvert, 64, 32, _) if to.is_vector() => self.op(&CVTPD2PS, size, a),
             (Opcode::FConvert, 32, 64, _) => self.merging_op(&CVTSS2SD, a),
             (Opcode::FConvert, 64, 32, _) => self.merging_op(&CVTSD2SS, a),
-            (Opcode::SToF, 32, 32, _) => self.op(&CVTDQ2PS, size, a),
-            (Opcode::SToF, 32, 64, _) => self.op(&CVTDQ2PD, size, a),
+            (Opcode::FConvert, 16, 64, _) if to.is_vector() => self.op(&CVTPH2PD, size, a),
+            (Opcode::FConvert, 64, 16, _) if to.is_vector() => self.op(&CVTPD2PH, size, a),
+            (Opcode::FConvert, 16, 64, _) => self.merging_op(&CVTSH2SD, a),
+            (Opcode::FConvert, 64, 16, _) => self.merging_op(&CVTSD2SH, a),
             (Opcode::FToS, 32, 32, Some([exact])) => self.op(&CVTPS2DQ, size, exact),
             (Opcode::FToS, 64, 32, Some([exact])) => self.op(&CVTPD2DQ, size, exact),
-            (Opcode::FToS, 32, 32, None) => self.op(&CVTTPS2DQ, size, a),
-            (Opcode::FToS, 64, 32, None) => self.op(&CVTTPD2DQ, size, a),
+            (Opcode::SToF, ..) => self.op(&CVT_FROM_SIGNED[pair(to, from)], size, a),
+            (Opcode::UToF, ..) => self.op(&CVT_FROM_UNSIGNED[pair(to, from)], size, a),
+            (Opcode::FToS, ..) => self.op(&CVT_TO_SIGNED[pair(from, to)], size, a),
+            (Opcode::FToU, ..) => self.op(&CVT_TO_UNSIGNED[pair(from, to)], size, a),
             _ => unreachable!("`{opcode}` from {from} to {to} is not legal"),
         }
     }
@@ -242,17 +248,21 @@ impl Select<'_> {
         let from = self.ty(a);
         let integer = if to.is_int() { to } else { from };
         let signed = matches!(opcode, Opcode::SToF | Opcode::FToS);
-        // The instructions are signed, so an unsigned number needs one more bit.
-        let wide = integer.bits() + u32::from(!signed) > 32;
+        // A signed conversion serves an unsigned number if it has one more bit.
+        let (to_integer, to_float) = match integer.bits() + u32::from(!signed) {
+            ..=32 => (&CVT_TO_I32, &CVT_FROM_I32),
+            33..=64 => (&CVT_TO_I64, &CVT_FROM_I64),
+            _ => (&CVT_TO_U64, &CVT_FROM_U64),
+        };
         if to.is_int() {
-            return self.op(&(if wide { &CVT_TO_I64 } else { &CVT_TO_I32 })[format(from)], 16, a);
+            return self.op(&to_integer[format(from)], 16, a);
         }
         let source = match signed {
             true => self.widened(a, Extension::Sign),
             false => self.extend(a, Extension::Zero, 8).into(),
         };
         let upper = self.splat_constant(Type::F32, 0);
-        self.op(&(if wide { &CVT_FROM_I64 } else { &CVT_FROM_I32 })[format(to)], 16, (upper, source))
+        self.op(&to_float[format(to)], 16, (upper, source))
     }
 }
 

@@ -35,7 +35,6 @@ impl Select<'_> {
     pub(super) fn load(&mut self, ty: Type, address: Address) -> Reg {
         let bytes = ty.bytes();
         match (X86::bank(ty), bytes) {
-            (Bank::Mask, _) => self.op(&KMOV_IN, 0, address),
             (Bank::Integer, 1 | 2) => {
                 let reg = self.op(if bytes == 1 { &MOVZX8 } else { &MOVZX16 }, 4, address);
                 self.narrowed(reg, 8 * bytes)
@@ -47,7 +46,7 @@ impl Select<'_> {
             }
             (Bank::Vector, 4) => self.op(&MOVSS, 16, address),
             (Bank::Vector, 8) => self.op(&MOVSD, 16, address),
-            (Bank::Vector, _) => self.op(&MOVUPS, bytes, address),
+            _ => self.op(&MOVUPS, bytes, address),
         }
     }
 
@@ -59,7 +58,6 @@ impl Select<'_> {
     /// Stores the first `bytes` of a register.
     pub(super) fn store(&mut self, address: Address, reg: Reg, bytes: u32) {
         match (self.code.regs[reg].bank, bytes) {
-            (Bank::Mask, _) => self.write(&KMOV_OUT, 0, (address, reg)),
             (Bank::Integer, _) => self.write(&MOV, bytes, (address, reg)),
             (Bank::Vector, 2) if self.has(Feature::Sse41) => self.write(&PEXTR[1], 16, (address, reg, 0)),
             (Bank::Vector, 2) => {
@@ -68,7 +66,7 @@ impl Select<'_> {
             }
             (Bank::Vector, 4) => self.write(&MOVSS, 16, (address, reg)),
             (Bank::Vector, 8) => self.write(&MOVSD, 16, (address, reg)),
-            (Bank::Vector, _) => self.write(&MOVUPS, bytes, (address, reg)),
+            _ => self.write(&MOVUPS, bytes, (address, reg)),
         }
     }
 
@@ -123,11 +121,17 @@ impl Select<'_> {
     }
 
     pub(super) fn masked_load(&mut self, ty: Type, pointer: Value, mask: Value) -> Reg {
+        if self.has(Feature::Avx512f) {
+            return self.load_by_mask(ty, pointer, mask);
+        }
         let (address, mask) = (self.address(pointer), self.reg(mask));
         self.op(if ty.lane_bytes() == 4 { &MASKLOAD32 } else { &MASKLOAD64 }, width(ty), (mask, address))
     }
 
     pub(super) fn masked_store(&mut self, pointer: Value, value: Value, mask: Value) {
+        if self.has(Feature::Avx512f) {
+            return self.store_by_mask(pointer, value, mask);
+        }
         let ty = self.ty(value);
         let operands = (self.address(pointer), self.reg(mask), self.reg(value));
         self.write(if ty.lane_bytes() == 4 { &MASKSTORE32 } else { &MASKSTORE64 }, width(ty), operands);

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `table`, `encoding` | the instructions and their encodings |
 //! | `inst`, `operands`, `address`, `constants` | instructions on virtual registers, and their operands |
-//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `memory` | selection |
+//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `mask`, `memory` | selection |
 //! | `emit`, `prologue`, `listing` | bytes, frames and text |
 //!
 //! What is selected is listed in `hemi-microarch`, in `isa/x86_64.rs`.
@@ -19,6 +19,7 @@ mod inst;
 mod integer;
 mod lanes;
 mod listing;
+mod mask;
 mod memory;
 mod operands;
 mod pack;
@@ -80,6 +81,8 @@ pub(crate) struct State {
     ty: Type,
     integers: FxHashMap<u64, Reg>,
     vectors: FxHashMap<constants::Bytes, Reg>,
+    /// The lane masks that are also in mask registers.
+    masks: FxHashMap<Value, Reg>,
     variadic: Option<memory::Variadic>,
     local: Local,
 }
@@ -113,18 +116,14 @@ impl Target for X86 {
             ty: Type::I64,
             integers: FxHashMap::default(),
             vectors: FxHashMap::default(),
+            masks: FxHashMap::default(),
             variadic: None,
             local: Local::default(),
         }
     }
 
     fn bank(ty: Type) -> Bank {
-        match (ty.is_vector(), ty.is_bool()) {
-            (true, true) => Bank::Mask,
-            (true, false) => Bank::Vector,
-            (false, _) if ty.is_float() && ty.bits() > 8 => Bank::Vector,
-            (false, _) => Bank::Integer,
-        }
+        if ty.is_vector() || ty.is_float() && ty.bits() > 8 { Bank::Vector } else { Bank::Integer }
     }
 
     fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile {
@@ -134,9 +133,11 @@ impl Target for X86 {
         let extended = FeatureBits::usable(model.features).has(Feature::Avx512f);
         // In the place of a mask, `k0` means none.
         let (vectors, masks) = if extended { (0xffff_ffff, 0xfe) } else { (0xffff, 0) };
+        let preserved = 0xf000 | 1 << RBX | 1 << RBP;
         RegisterFile {
             usable: [0xffff & !reserved, vectors, masks],
-            preserved: [0xf000 | 1 << RBX | 1 << RBP, 0, 0],
+            preserved: [preserved, 0, 0],
+            costly: [preserved, 0xffff_0000, 0],
         }
     }
 
@@ -149,7 +150,7 @@ impl Target for X86 {
         let data = &func[inst];
         match func.results(inst).next() {
             Some(result) => {
-                let reg = s.select_value(data, result);
+                let reg = s.track_mask(data, result).unwrap_or_else(|| s.select_value(data, result));
                 s.bind(result, reg);
             }
             None => s.select_effect(data),
@@ -266,6 +267,7 @@ impl Select<'_> {
             (Insert, &[vector, scalar], &Imm::Lane(lane)) => self.insert(vector, scalar, lane.into()),
             (Shuffle, &[a, b], Imm::Shuffle(indices)) => self.shuffle(result, [a, b], indices),
             (Trunc, ..) if ty.is_vector() => self.truncate(result).expect("a truncation has a source"),
+            (MaskBits, &[mask], _) if self.prefers_mask_register(mask) => self.mask_register_bits(mask),
             (MaskBits, &[mask], _) => self.lane_mask_bits(mask),
             (ThreadLocal, &[symbol], _) => self.thread_local(symbol),
             (StackAlloc | StackSave, ..) => self.stack_op(data),
@@ -314,7 +316,9 @@ impl Select<'_> {
             return reg;
         }
         if self.ty(condition).is_vector() {
-            return self.select_lanes(condition, if_true, if_false);
+            let select =
+                if self.prefers_mask_register(condition) { Self::select_by_mask } else { Self::select_lanes };
+            return select(self, condition, if_true, if_false);
         }
         let branchless = by_lane && X86::bank(ty) == Bank::Vector;
         let branchless = branchless.then(|| self.select_by_floats(condition, if_true, if_false)).flatten();

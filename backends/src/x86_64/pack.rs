@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::operands::Arg;
 use super::pattern::Pattern;
 use super::table::*;
-use super::vector::lane;
+use super::vector::{lane, lane_pair};
 use super::{Select, width};
 use crate::machine::code::Reg;
 
@@ -112,6 +112,16 @@ impl Select<'_> {
             let pattern =
                 Pattern::new(16, to.lane_bytes(), |index| (index < to.lanes()).then_some(index * ratio));
             return self.permute(leaf.into(), leaf.into(), pattern, false);
+        }
+
+        if let (&[leaf], Fit::Wraps | Fit::Signed, 32..) = (leaves, fit, size)
+            && let Some(reg) = self.try_op(
+                &(if fit == Fit::Signed { &PMOVS } else { &PMOV })[lane_pair(to, from)],
+                size,
+                leaf,
+            )
+        {
+            return reg;
         }
 
         let mut regs: SmallVec<[Arg; 8]> = leaves.iter().map(|&leaf| leaf.into()).collect();

@@ -9,7 +9,7 @@ use hemi_microarch::Feature;
 use smallvec::SmallVec;
 
 use super::Select;
-use super::encoding::Row;
+
 use super::operands::Arg;
 use super::pattern::{Pattern, all, immediate, second_source_bits};
 use super::table::*;
@@ -84,6 +84,13 @@ impl Select<'_> {
                 }
             }
         }
+        if self.has(Feature::Avx512f) {
+            let (lane, picks) = [Type::I32, Type::I8]
+                .into_iter()
+                .find_map(|lane| Some((lane, pattern.lanes(lane.bytes() as usize)?)))?;
+            let mask = self.mask_constant(second_source_bits(&picks));
+            return Some(self.blend_by_mask(lane.with_lanes(picks.len()), mask, b, a));
+        }
         let mask = (0..size as usize).map(|to| if pattern.byte(to) == Some(to) { 0 } else { 0xff });
         let mask = self.vector_constant(mask.collect());
         Some(self.blend(Type::I8.with_lanes(size as usize), mask, b, a))
@@ -94,9 +101,8 @@ impl Select<'_> {
         let size = pattern.size();
         let dwords = pattern.in_each_part(4);
         if let Some(picks) = &dwords {
-            let duplicates: [(&'static Row, fn(usize) -> usize); 3] =
-                [(&MOVDDUP, |to| to & 1), (&MOVSLDUP, |to| to & 2), (&MOVSHDUP, |to| to | 1)];
-            let found = duplicates.into_iter().find(|(_, source)| all(picks, |to, from| from == source(to)));
+            let duplicates = [(&MOVDDUP, [0, 1, 0, 1]), (&MOVSLDUP, [0, 0, 2, 2]), (&MOVSHDUP, [1, 1, 3, 3])];
+            let found = duplicates.into_iter().find(|(_, source)| all(picks, |to, from| from == source[to]));
             if let Some((row, _)) = found.filter(|(row, _)| self.supports(row, size)) {
                 // From memory these take no shuffle unit, so even a shared load is worth repeating.
                 let load = match a {

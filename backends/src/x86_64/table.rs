@@ -164,6 +164,20 @@ families! {
     CVT_FROM_I64 = [Vcvtsi2sh, Cvtsi2ss Vcvtsi2ss, Cvtsi2sd Vcvtsi2sd] (FloatConvert.integer(8));
     CVT_TO_I32 = [Vcvttsh2si, Cvttss2si Vcvttss2si, Cvttsd2si Vcvttsd2si] (FloatConvert.integer(4));
     CVT_TO_I64 = [Vcvttsh2si, Cvttss2si Vcvttss2si, Cvttsd2si Vcvttsd2si] (FloatConvert.integer(8));
+    CVT_FROM_U64 = [Vcvtusi2sh, Vcvtusi2ss, Vcvtusi2sd] (FloatConvert.integer(8));
+    CVT_TO_U64 = [Vcvttsh2usi, Vcvttss2usi, Vcvttsd2usi] (FloatConvert.integer(8));
+}
+
+// Those of vectors go by the float's lanes of 2, 4 and 8 bytes, and within that by the integer's.
+families! {
+    CVT_FROM_SIGNED = [Vcvtw2ph, Vcvtdq2ph, Vcvtqq2ph, , Cvtdq2ps Vcvtdq2ps, Vcvtqq2ps,
+                       , Cvtdq2pd Vcvtdq2pd, Vcvtqq2pd] (FloatConvert);
+    CVT_FROM_UNSIGNED = [Vcvtuw2ph, Vcvtudq2ph, Vcvtuqq2ph, , Vcvtudq2ps, Vcvtuqq2ps,
+                         , Vcvtudq2pd, Vcvtuqq2pd] (FloatConvert);
+    CVT_TO_SIGNED = [Vcvttph2w, , , , Cvttps2dq Vcvttps2dq, Vcvttps2qq,
+                     , Cvttpd2dq Vcvttpd2dq, Vcvttpd2qq] (FloatConvert);
+    CVT_TO_UNSIGNED = [Vcvttph2uw, , , , Vcvttps2udq, Vcvttps2uqq,
+                       , Vcvttpd2udq, Vcvttpd2uqq] (FloatConvert);
 }
 
 rows! {
@@ -173,10 +187,10 @@ rows! {
     CVTPD2PS = Cvtpd2ps Vcvtpd2ps, FloatResize;
     CVTPH2PS = Vcvtph2ps, FloatResize;
     CVTPS2PH = Vcvtps2ph, FloatResize;
-    CVTDQ2PS = Cvtdq2ps Vcvtdq2ps, FloatConvert;
-    CVTDQ2PD = Cvtdq2pd Vcvtdq2pd, FloatResize;
-    CVTTPS2DQ = Cvttps2dq Vcvttps2dq, FloatConvert;
-    CVTTPD2DQ = Cvttpd2dq Vcvttpd2dq, FloatResize;
+    CVTSH2SD = Vcvtsh2sd, FloatResize;
+    CVTSD2SH = Vcvtsd2sh, FloatResize;
+    CVTPH2PD = Vcvtph2pd, FloatResize;
+    CVTPD2PH = Vcvtpd2ph, FloatResize;
     CVTPS2DQ = Cvtps2dq Vcvtps2dq, FloatConvert;
     CVTPD2DQ = Cvtpd2dq Vcvtpd2dq, FloatResize;
 }
@@ -212,6 +226,8 @@ families! {
     PSLLV = [, Vpsllvw, Vpsllvd, Vpsllvq] (VectorShift);
     PSRLV = [, Vpsrlvw, Vpsrlvd, Vpsrlvq] (VectorShift);
     PSRAV = [, Vpsravw, Vpsravd, Vpsravq] (VectorShift);
+    PROL = [, , Vprold Vprolvd, Vprolq Vprolvq] (VectorShift);
+    PROR = [, , Vprord Vprorvd, Vprorq Vprorvq] (VectorShift);
     BLENDV = [Pblendvb Vpblendvb, Pblendvb Vpblendvb, Blendvps Vblendvps, Blendvpd Vblendvpd] (VectorBlend);
     MOVMSK = [Pmovmskb Vpmovmskb, , Movmskps Vmovmskps, Movmskpd Vmovmskpd] (Transfer.integer(4));
     PINSR = [Pinsrb Vpinsrb, Pinsrw Vpinsrw, Pinsrd Vpinsrd, Pinsrq Vpinsrq] (Transfer);
@@ -230,12 +246,15 @@ families! {
     PERMT2 = [, Vpermt2w, Vpermt2d, Vpermt2q] (WideShuffle);
 }
 
-// Extensions, by the bytes of the lanes before and after: 1 to 2, 4 and 8; 2 to 4 and 8; 4 to 8.
+// Extensions and truncations, by the bytes of the narrow and the wide lanes: 1 with 2, 4 and 8;
+// 2 with 4 and 8; 4 with 8.
 families! {
     PMOVSX = [Pmovsxbw Vpmovsxbw, Pmovsxbd Vpmovsxbd, Pmovsxbq Vpmovsxbq,
               Pmovsxwd Vpmovsxwd, Pmovsxwq Vpmovsxwq, Pmovsxdq Vpmovsxdq] (WideShuffle);
     PMOVZX = [Pmovzxbw Vpmovzxbw, Pmovzxbd Vpmovzxbd, Pmovzxbq Vpmovzxbq,
               Pmovzxwd Vpmovzxwd, Pmovzxwq Vpmovzxwq, Pmovzxdq Vpmovzxdq] (WideShuffle);
+    PMOV = [Vpmovwb, Vpmovdb, Vpmovqb, Vpmovdw, Vpmovqw, Vpmovqd] (WideShuffle);
+    PMOVS = [Vpmovswb, Vpmovsdb, Vpmovsqb, Vpmovsdw, Vpmovsqw, Vpmovsqd] (WideShuffle);
 }
 
 rows! {
@@ -244,6 +263,7 @@ rows! {
     PMULDQ = Pmuldq Vpmuldq, VectorMul.commutes();
     PMULUDQ = Pmuludq Vpmuludq, VectorMul.commutes();
     PMADDWD = Pmaddwd Vpmaddwd, VectorDot.commutes();
+    PDPBUSD = Vpdpbusd, VectorDot;
 }
 
 // Shuffles.
@@ -274,8 +294,24 @@ rows! {
     EXTRACT256 = Vextractf64x4, WideShuffle;
 }
 
-// Masks.
+// Mask registers.
 rows! {
     KMOV_IN = Kmovq, Transfer.first(Mask);
     KMOV_OUT = Kmovq, Transfer.first(Integer);
+    KAND = Kandq, VectorAlu.first(Mask);
+    KOR = Korq, VectorAlu.first(Mask);
+    KXOR = Kxorq, VectorAlu.first(Mask);
+    KNOT = Knotq, VectorAlu.first(Mask);
+    KSHIFTR = Kshiftrq, Transfer.first(Mask);
+}
+
+families! {
+    KUNPCK = [Kunpckbw, Kunpckwd, Kunpckdq] (Transfer.first(Mask));
+    MASK_FCMP = [, , , Vcmpph, Vcmpps, Vcmppd] (FloatCompare.first(Mask));
+    MASK_PCMP = [Vpcmpb, Vpcmpw, Vpcmpd, Vpcmpq] (Transfer.first(Mask));
+    MASK_PCMPU = [Vpcmpub, Vpcmpuw, Vpcmpud, Vpcmpuq] (Transfer.first(Mask));
+    LANES_TO_MASK = [Vpmovb2m, Vpmovw2m, Vpmovd2m, Vpmovq2m] (Transfer.first(Mask));
+    MASK_TO_LANES = [Vpmovm2b, Vpmovm2w, Vpmovm2d, Vpmovm2q] (VectorAlu);
+    MASKED_BLEND = [Vpblendmb, Vpblendmw, Vpblendmd, Vpblendmq] (VectorBlend);
+    MASKED_MOVE = [Vmovdqu8, Vmovdqu16, Vmovdqu32, Vmovdqu64] (VectorAlu);
 }

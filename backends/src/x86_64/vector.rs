@@ -18,8 +18,13 @@ pub(super) fn lane(ty: Type) -> usize {
     ty.lane_bytes().ilog2() as usize
 }
 
+/// The index of two types in the rows that go by a narrow and a wide lane.
+pub(super) fn lane_pair(narrow: Type, wide: Type) -> usize {
+    [0, 2, 3][lane(narrow)] + lane(wide) - 1
+}
+
 /// The integer vector that fills the same register as `ty`, with lanes of so many bits.
-pub(super) fn viewed(ty: Type, bits: u32) -> Type {
+fn viewed(ty: Type, bits: u32) -> Type {
     Type::int(bits).expect("lanes have a width of the IR").with_lanes((8 * width(ty) / bits) as usize)
 }
 
@@ -41,6 +46,15 @@ impl Select<'_> {
             (Opcode::SMax, _) => &PMAXS[lane],
             (Opcode::UMin, _) => &PMINU[lane],
             (Opcode::UMax, _) => &PMAXU[lane],
+            (Opcode::RotL | Opcode::RotR, &[a, count]) => {
+                let count = self.func.as_bits(count).map_or(count.into(), |count| Arg::from(count as u8));
+                return self.op(
+                    if opcode == Opcode::RotL { &PROL[lane] } else { &PROR[lane] },
+                    size,
+                    (a, count),
+                );
+            }
+            (Opcode::USDot, &[sum, a, b]) => return self.op(&PDPBUSD, size, (sum, a, b)),
             (Opcode::Or, _) => &VOR[0],
             (Opcode::Xor, _) => &VXOR[0],
             (Opcode::And, &[a, b]) => match (self.without_negation(a), self.without_negation(b)) {
@@ -231,7 +245,7 @@ impl Select<'_> {
         let upper =
             self.as_part(a).filter(|&(_, offset)| offset == 8 && size == 16 && self.any_load(a).is_none());
         if !(upper.is_some() && !signed && lane(to) == from + 1)
-            && let Some(extended) = self.try_op(&rows[[0, 2, 3][from] + lane(to) - 1], size, a)
+            && let Some(extended) = self.try_op(&rows[lane_pair(self.ty(a), to)], size, a)
         {
             return extended;
         }

@@ -9,7 +9,7 @@ _start:
 	mov es, ax
 	mov al, 2			# the A20 line
 	out 0x92, al
-	mov di, 0x1000			# page tables that map the first 256 MiB to itself
+	mov di, 0x1000			# page tables that map the first 32 MiB to itself
 	mov cx, 0x3000
 	xor al, al
 	rep stosb
@@ -17,7 +17,7 @@ _start:
 	mov word ptr [0x2000], 0x3003
 	mov di, 0x3000
 	mov eax, 0x83
-	mov cx, 128
+	mov cx, 16
 1:	mov [di], eax
 	add eax, 0x200000
 	add di, 8

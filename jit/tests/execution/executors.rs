@@ -126,9 +126,11 @@ fn bochs(folder: &Path, cpu: &str) -> Option<Vec<u8>> {
         assert!(variable("CI").is_none(), "Bochs is missing: run scripts/fetch-bochs");
         return None;
     };
+    // Bochs loads an image into one block of its memory.
+    assert!(std::fs::metadata(folder.join("memory")).unwrap().len() < 7 << 20);
     let share = root.join("usr/share").display().to_string();
     let configuration = format!(
-        "megs: 256\ncpu: model={cpu}, reset_on_triple_fault=0\nromimage: file=\"{share}/bochs/BIOS-bochs-latest\"
+        "memory: guest=32, host=32, block_size=8192\ncpu: model={cpu}, reset_on_triple_fault=0\nromimage: file=\"{share}/bochs/BIOS-bochs-latest\"
 vgaromimage: file=\"{share}/vgabios/vgabios.bin\"\noptramimage1: file=memory, address=0x100000
 ata0-master: type=disk, path=disk, mode=flat, cylinders=1, heads=16, spt=63\nboot: disk\ndisplay_library: term
 port_e9_hack: enabled=1\nspeaker: enabled=0\nsound: driver=dummy\nlog: log\npanic: action=fatal\n"
@@ -152,11 +154,7 @@ port_e9_hack: enabled=1\nspeaker: enabled=0\nsound: driver=dummy\nlog: log\npani
     let output = command.current_dir(folder).stdin(Stdio::null()).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     let Some((_, letters)) = text.split_once("<<") else {
-        panic!(
-            "the program stopped early; see {}/log\n{}",
-            folder.display(),
-            String::from_utf8_lossy(&output.stderr)
-        )
+        panic!("the program stopped early; see {}/log", folder.display())
     };
     let letters: Vec<_> =
         letters.bytes().take_while(u8::is_ascii_lowercase).map(|letter| letter - b'a').collect();

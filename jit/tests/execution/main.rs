@@ -39,19 +39,16 @@ fn model(features: &str) -> Model {
 }
 
 fn generate(model: &Model, random: &mut Random) -> (Module, Vec<Call>) {
-    let rounds = if std::env::var_os("HEMI_FULL").is_some() { 8 } else { 1 };
     let mut module = Module::default();
     let legal = shapes::Legal::new(model);
     assert!(legal.all.len() > 1000, "the walk covers the table");
     let mut cases = Vec::new();
-    for _ in 0..rounds {
-        for &shape in &legal.all {
-            cases.push(Program::new(&mut module, &legal, random).of_shape(shape));
-        }
-        for _ in 0..30 {
-            cases.push(Program::new(&mut module, &legal, random).permuting_loop());
-            cases.push(Program::new(&mut module, &legal, random).switch());
-        }
+    for &shape in &legal.all {
+        cases.push(Program::new(&mut module, &legal, random).of_shape(shape));
+    }
+    for _ in 0..30 {
+        cases.push(Program::new(&mut module, &legal, random).permuting_loop());
+        cases.push(Program::new(&mut module, &legal, random).switch());
     }
     let first = module.functions.len();
     let inputs: Vec<_> = cases.iter_mut().map(|case| std::mem::take(&mut case.inputs)).collect();
@@ -128,16 +125,22 @@ fn compare(
     );
 }
 
-fn check(features: &str, emulator: Option<Emulator>) {
-    let model = model(features);
-    let (module, calls) = generate(&model, &mut Random::named(features));
-    let compiled = compile(&module, &model);
+fn check(features: &str, emulator: Emulator) {
+    let (model, mut random) = (model(features), Random::named(features));
+    for _ in 0..if std::env::var_os("HEMI_FULL").is_some() { 8 } else { 1 } {
+        check_round(&model, emulator, &mut random);
+    }
+}
+
+fn check_round(model: &Model, emulator: Emulator, random: &mut Random) {
+    let (module, calls) = generate(model, random);
+    let compiled = compile(&module, model);
     let missing: Vec<_> = model.features.iter().filter(|&feature| !Model::host().has(feature)).collect();
     if missing.is_empty() {
-        compare(&module, &compiled, &model, &calls, &executors::jit(&module, &compiled, &model, &calls));
+        compare(&module, &compiled, model, &calls, &executors::jit(&module, &compiled, model, &calls));
     }
-    match emulator.and_then(|emulator| emulator.run(&module, &compiled, &model, &calls)) {
-        Some(outputs) => compare(&module, &compiled, &model, &calls, &outputs),
+    match emulator.run(&module, &compiled, model, &calls) {
+        Some(outputs) => compare(&module, &compiled, model, &calls, &outputs),
         None if missing.is_empty() => {}
         None => {
             executors::report_skip(&missing.into_iter().map(Feature::name).collect::<Vec<_>>().join(", "))
@@ -149,27 +152,42 @@ const HASWELL: &str = "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt";
 
 #[test]
 fn sse2() {
-    check("", Some(Emulator::Qemu("qemu64,pni=off")));
+    check("", Emulator::Qemu("qemu64,pni=off"));
 }
 
 #[test]
 fn ssse3() {
-    check("+ssse3", Some(Emulator::Qemu("core2duo")));
+    check("+ssse3", Emulator::Qemu("core2duo"));
 }
 
 #[test]
 fn sse42() {
-    check("+sse4.2,+popcnt", Some(Emulator::Qemu("Nehalem")));
+    check("+sse4.2,+popcnt", Emulator::Qemu("Nehalem"));
 }
 
 #[test]
 fn avx() {
-    check("+avx,+f16c,+popcnt", Some(Emulator::Qemu("IvyBridge")));
+    check("+avx,+f16c,+popcnt", Emulator::Qemu("IvyBridge"));
 }
 
 #[test]
 fn avx2() {
-    check(HASWELL, Some(Emulator::Qemu("Haswell")));
+    check(HASWELL, Emulator::Qemu("Haswell"));
+}
+
+#[test]
+fn avx_vnni() {
+    check(&format!("{HASWELL},+avxvnni"), Emulator::Bochs("sapphire_rapids"));
+}
+
+#[test]
+fn avx512() {
+    check(&format!("{HASWELL},+avx512vl,+avx512bw,+avx512dq"), Emulator::Bochs("corei7_skylake_x"));
+}
+
+#[test]
+fn avx512_fp16() {
+    check(&format!("{HASWELL},+avx512fp16,+avx512vnni,+avxvnni"), Emulator::Bochs("sapphire_rapids"));
 }
 
 /// A feature that is switched off, or that is of no use without another, leaves no trace.

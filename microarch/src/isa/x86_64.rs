@@ -21,8 +21,18 @@ type MicroOps = Option<&'static [Class]>;
 
 fn registers(features: Features) -> Registers {
     // AVX alone has no 256-bit integer operations, which masks and narrow floats need.
-    let vector_bits = if features.has(Avx2) { 256 } else { 128 };
-    Registers { integer: 14, vector: 16, mask: 0, vector_bits }
+    let (vector, vector_bits) = match has_avx512(features) {
+        true => (32, 512),
+        false if features.has(Avx2) => (16, 256),
+        false => (16, 128),
+    };
+    // With AVX-512 too the IR has lane masks, and the back end finds what fits a mask register.
+    Registers { integer: 14, vector, mask: 0, vector_bits }
+}
+
+/// AVX-512 is used only with all of F, VL, BW and DQ.
+fn has_avx512(features: Features) -> bool {
+    [Avx512vl, Avx512bw, Avx512dq].into_iter().all(|feature| features.has(feature))
 }
 
 fn is_legal_type(ty: Type, features: Features) -> bool {
@@ -35,8 +45,9 @@ fn in_vector_register(ty: Type) -> bool {
     ty.is_vector() || ty.is_float() && ty.bits() > 8
 }
 
-fn is_f32_or_f64(ty: Type) -> bool {
-    [Type::F32, Type::F64].contains(&ty.lane())
+/// Whether there is arithmetic on lanes of the float type.
+fn computes(ty: Type, features: Features) -> bool {
+    [Type::F32, Type::F64].contains(&ty.lane()) || ty.lane() == Type::F16 && features.has(Avx512fp16)
 }
 
 fn select(shape: Shape, features: Features) -> MicroOps {
@@ -62,7 +73,7 @@ fn select(shape: Shape, features: Features) -> MicroOps {
 fn storage(shape: Shape, features: Features) -> MicroOps {
     let ty = shape.operand;
     let vector = in_vector_register(ty);
-    let maskable = features.has(Avx) && ty.lane_bits() >= 32 && ty.bits() >= 128;
+    let maskable = has_avx512(features) || features.has(Avx) && ty.lane_bits() >= 32 && ty.bits() >= 128;
     Some(match shape.opcode {
         Opcode::Load if vector && ty.bits() < 32 => &[VectorLoad, Shuffle],
         Opcode::Load if vector => &[VectorLoad],
@@ -105,6 +116,9 @@ fn lanes(shape: Shape, features: Features) -> MicroOps {
             ShuffleKind::WholeParts | ShuffleKind::Broadcast => &[Shuffle],
             ShuffleKind::Blend if features.has(Sse41) => &[VectorBlend],
             ShuffleKind::Blend => &[VectorAlu; 3],
+            ShuffleKind::General { crosses_parts: true, .. } if bits > 8 && has_avx512(features) => {
+                &[WideShuffle]
+            }
             ShuffleKind::General { .. } if bits < 32 && !features.has(Ssse3) => &[Shuffle; 10],
             ShuffleKind::General { two_inputs, crosses_parts } => match (two_inputs, crosses_parts, bits) {
                 (false, false, _) | (true, false, 64) => &[Shuffle],
@@ -123,21 +137,25 @@ fn lanes(shape: Shape, features: Features) -> MicroOps {
 fn conversion(shape: Shape, features: Features) -> MicroOps {
     let (from, to) = (shape.operand.lane(), shape.result.lane());
     let scalar = !shape.operand.is_vector();
+    let avx512 = has_avx512(features);
     let halves = features.has(F16c) && [(Type::F16, Type::F32), (Type::F32, Type::F16)].contains(&(from, to));
     let (float, integer) = if from.is_float() { (from, to) } else { (to, from) };
     Some(match shape.opcode {
-        Opcode::FConvert if from != to && is_f32_or_f64(from) && is_f32_or_f64(to) || halves => {
+        Opcode::FConvert if from != to && computes(from, features) && computes(to, features) || halves => {
             &[FloatResize]
         }
         Opcode::FConvert => return None,
-        _ if !is_f32_or_f64(float) => return None,
+        _ if !computes(float, features) => return None,
         Opcode::SToF if scalar => &[Transfer, FloatConvert],
-        Opcode::UToF if scalar && integer != Type::I64 => &[Transfer, FloatConvert],
+        Opcode::UToF if scalar && (avx512 || integer != Type::I64) => &[Transfer, FloatConvert],
         Opcode::FToS if scalar => &[FloatConvert, Transfer],
-        Opcode::FToU if scalar && integer != Type::I64 => &[FloatConvert, Transfer],
-        Opcode::SToF | Opcode::FToS if integer == Type::I32 && float == Type::F32 => &[FloatConvert],
-        Opcode::SToF | Opcode::FToS if integer == Type::I32 => &[FloatResize],
-        _ => return None,
+        Opcode::FToU if scalar && (avx512 || integer != Type::I64) => &[FloatConvert, Transfer],
+        Opcode::UToF | Opcode::FToU if !avx512 => return None,
+        // Bochs, on which AVX512-FP16 is tested, rounds these in place of truncating. Through f32 is exact.
+        Opcode::FToS | Opcode::FToU if float == Type::F16 && integer != Type::I16 => return None,
+        _ if integer != Type::I32 && !(avx512 && integer.bits() >= float.bits()) => return None,
+        _ if integer.bits() == float.bits() => &[FloatConvert],
+        _ => &[FloatResize],
     })
 }
 
@@ -147,7 +165,7 @@ fn float(shape: Shape, features: Features) -> MicroOps {
     Some(match shape.opcode {
         FNeg | FAbs if ty.lane_bits() > 8 => &[VectorAlu],
         CopySign if ty.lane_bits() > 8 => &[VectorAlu; 3],
-        _ if !is_f32_or_f64(ty) => return None,
+        _ if !computes(ty, features) => return None,
         FAdd | FSub => &[FloatAdd],
         FMul => &[FloatMul],
         FDiv => &[FloatDiv],
@@ -183,8 +201,12 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         AShr, Abs, Add, And, ByteSwap, ICmp, LShr, Mul, Or, PtrAdd, SAddSat, SDot, SExt, SMax, SMin, SMulHi,
         SSubSat, Shl, Sub, Trunc, UAddSat, UAvg, UMax, UMin, UMulHi, USubSat, Xor, ZExt,
     };
-    let sse41 = features.has(Sse41);
+    let (sse41, avx512) = (features.has(Sse41), has_avx512(features));
     Some(match (shape.opcode, shape.operand.lane_bits()) {
+        (UMin | UMax | SMin | SMax | Abs, _) if avx512 => &[VectorAlu],
+        (Opcode::RotL | Opcode::RotR, 32..) if avx512 => &[VectorShift],
+        (Mul, 64) if avx512 => &[VectorMul; 3],
+        (Opcode::USDot, 8) if features.has(if avx512 { Avx512vnni } else { AvxVnni }) => &[VectorDot],
         (Add | Sub | And | Or | Xor | PtrAdd, _) => &[VectorAlu],
         (SAddSat | UAddSat | SSubSat | USubSat | UAvg, 8 | 16) => &[VectorAlu],
         (UMin | UMax, 8) | (SMin | SMax, 16) => &[VectorAlu],
@@ -218,12 +240,13 @@ fn halvings(wide: Type, narrow: Type) -> usize {
 fn vector_shift(shape: Shape, features: Features) -> MicroOps {
     let bits = shape.operand.lane_bits();
     let arithmetic = shape.opcode == Opcode::AShr;
-    let direct = bits > 8 && !(arithmetic && bits == 64);
+    let avx512 = has_avx512(features);
+    let direct = bits > 8 && (avx512 || !(arithmetic && bits == 64));
     Some(match shape.detail {
         Detail::ConstantCount | Detail::UniformCount if direct => &[VectorShift],
         Detail::ConstantCount if arithmetic => &[VectorShift, VectorAlu, VectorAlu, VectorAlu],
         Detail::ConstantCount => &[VectorShift, VectorAlu],
-        _ if direct && bits >= 32 && features.has(Avx2) => &[VectorAlu, VectorShift],
+        _ if direct && (avx512 || bits >= 32 && features.has(Avx2)) => &[VectorAlu, VectorShift],
         _ => return None,
     })
 }
@@ -233,6 +256,7 @@ fn vector_comparison(shape: Shape, features: Features) -> MicroOps {
     let Detail::Cond(cond) = shape.detail else { return Some(&[VectorAlu]) };
     let emulated = shape.operand.lane_bits() == 64 && !features.has(Sse42);
     Some(match cond {
+        _ if has_avx512(features) => &[VectorAlu],
         Eq | Ne if emulated => &[VectorAlu, Shuffle, VectorAlu],
         _ if emulated => &[VectorAlu, VectorAlu, VectorAlu, VectorAlu, VectorAlu, VectorShift, Shuffle],
         Eq | Slt | Sgt => &[VectorAlu],
