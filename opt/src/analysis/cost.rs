@@ -6,7 +6,7 @@
 
 use hemi_ir::analysis::Loop;
 use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
-use hemi_microarch::{Class, Model, Pressure, Shape};
+use hemi_microarch::{Class, Detail, Model, Pressure, Shape, ShuffleKind};
 use rustc_hash::FxHashMap;
 
 use crate::context::Flow;
@@ -26,6 +26,8 @@ pub(crate) struct Estimate {
     /// The vector registers that hold what trips hand on, and the most that are needed at once.
     pub(crate) carried_registers: u32,
     pub(crate) registers: u32,
+    /// The vectors that become halves of others.
+    concatenated: Vec<Value>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -83,6 +85,15 @@ impl Estimate {
             estimate.carried_registers += u32::from(is_vector_class(func.ty(param)));
         }
 
+        let insts = blocks
+            .iter()
+            .flat_map(|&block| func.body(block))
+            .filter(|&&inst| func[inst].opcode == Opcode::Shuffle);
+        let concatenates =
+            |&&inst: &&Inst| func.ty(func.result(inst)).lanes() == 2 * func.ty(func[inst].args[0]).lanes();
+        estimate.concatenated =
+            insts.filter(concatenates).flat_map(|&inst| &func[inst].args).copied().collect();
+
         let mut counted = Vec::new();
         for &block in blocks {
             let share = if flow.dominators.dominates(block, latch.block) { 1.0 } else { 0.5 };
@@ -118,6 +129,7 @@ impl Estimate {
 
     fn add(&mut self, func: &Function, inst: Inst, operands: Kind, share: f32, model: &Model) -> Kind {
         let shape = Shape::of(func, inst);
+        let is_packed = shape.opcode == Opcode::Trunc && self.concatenated.contains(&func.result(inst));
         let is_pure = func.is_speculatable(inst);
         let is_address = matches!(shape.opcode, Opcode::PtrAdd) && !shape.result.is_vector();
         let is_index = matches!(
@@ -135,12 +147,22 @@ impl Estimate {
             _ if is_folded_splat => return operands,
             _ => {}
         }
-        let is_extending_load = matches!(shape.opcode, Opcode::SExt | Opcode::ZExt)
-            && func.operands_of::<1>(Opcode::Load, func[inst].args[0]).is_some();
+        let from_memory =
+            |index: usize| func.operands_of::<1>(Opcode::Load, func[inst].args[index]).is_some();
+        let is_narrowed = |&arg: &Value| func.operands_of::<1>(Opcode::Trunc, arg).is_some();
+        let classes: &[Class] = match (shape.opcode, shape.detail) {
+            // Lanes that are extended or inserted as they are loaded neither cross a register nor leave one.
+            (Opcode::SExt | Opcode::ZExt, _) if shape.result.is_vector() && from_memory(0) => {
+                &[Class::Shuffle]
+            }
+            (Opcode::Insert, _) if from_memory(1) => &[Class::Shuffle],
+            // Two truncations and their concatenation are one pack, which the truncations count.
+            (_, Detail::Shuffle(ShuffleKind::WholeParts)) if func[inst].args.iter().all(is_narrowed) => &[],
+            _ => micro_ops(model, shape),
+        };
+        let share = if is_packed { share / 2.0 } else { share };
         let mut latency = 0.0;
-        for &class in micro_ops(model, shape) {
-            // Lanes that are extended as they are loaded never cross the halves of a register.
-            let class = if class == Class::WideShuffle && is_extending_load { Class::Shuffle } else { class };
+        for &class in classes {
             let timing = model.timing(class, shape.widest());
             latency += timing.latency;
             match shape.opcode {

@@ -174,6 +174,7 @@ impl Ranges {
         let unsigned_up_to = |max: i128| between(0, max).within(ones(128 - max.leading_zeros()));
         let count = || func.as_bits(data.args[1]).map(|count| count as u32 % width);
         Some(match data.opcode {
+            Add if let Some(most) = self.weighted_mean(func, data.args[0], data.args[1]) => between(0, most),
             Add | Sub | Mul | Shl => {
                 let (min, max) = self.unwrapped(func, data.opcode, data.args[0], data.args[1], true)?;
                 let (a, b) = (arg(0)?.maybe_ones, arg(1)?.maybe_ones);
@@ -219,6 +220,23 @@ impl Ranges {
             ICmp | FCmp => between(-1, 0),
             _ => return None,
         })
+    }
+
+    /// The most that `a * w + b * (total - w)` can be, as in a blend of two pixels, if nothing is negative.
+    fn weighted_mean(&self, func: &Function, left: Value, right: Value) -> Option<i128> {
+        let most =
+            |value| self.get(func, value).filter(|range| range.min >= 0).map(|range| i128::from(range.max));
+        let ([a, b], [c, d]) = (func.operands_of(Opcode::Mul, left)?, func.operands_of(Opcode::Mul, right)?);
+        let orders = [[a, b, c, d], [b, a, c, d], [a, b, d, c], [b, a, d, c]];
+        orders.into_iter().flat_map(|[a, w, b, v]| [[a, w, b, v], [b, v, a, w]]).find_map(
+            |[a, weight, b, rest]| {
+                let [total, _] = func.operands_of(Opcode::Sub, rest).filter(|&[_, same]| same == weight)?;
+                let total = func
+                    .as_signed(total)
+                    .filter(|&total| most(weight).is_some_and(|weight| weight <= total))?;
+                Some(most(a)?.max(most(b)?) * total)
+            },
+        )
     }
 
     /// The bounds of an addition, subtraction, multiplication or constant shift, were it not to wrap.

@@ -41,7 +41,12 @@ pub(crate) fn emit(
     let mut state: Values = counted.state.iter().map(initial).collect();
     let loc = form.loc(func);
     func.remove_terminator(form.preheader);
-    let mut emitter = Emitter { at: Cursor::new(func, form.preheader, loc), counted, headers: Vec::new() };
+    let mut emitter = Emitter {
+        at: Cursor::new(func, form.preheader, loc),
+        counted,
+        headers: Vec::new(),
+        inputs: Vec::new(),
+    };
 
     let trips = counted.trips.emit(&mut emitter.at);
     let mut done = emitter.at.func.int(Type::I64, 0);
@@ -92,6 +97,8 @@ struct Emitter<'a> {
     at: Cursor<'a>,
     counted: &'a Counted,
     headers: Vec<Block>,
+    /// What the current stage's step takes.
+    inputs: Vec<Value>,
 }
 
 impl<'a> Emitter<'a> {
@@ -154,6 +161,7 @@ impl<'a> Emitter<'a> {
         let skipped = self.block_for(state);
         let enough = self.at.icmp(IntCond::Uge, if *overlaps { trips } else { left }, smallest as u64);
         self.unless(enough, skipped, state);
+        self.inputs = step.load_inputs(&mut self.at);
 
         let mut partial = Values::from_slice(state);
         for (index, reduction) in self.reductions() {
@@ -205,7 +213,7 @@ impl<'a> Emitter<'a> {
                 };
                 exchange(current);
                 let trip = this.at.add(done, (copy * step.trips) as u64);
-                let after = step.run(&mut this.at, trip, current, &step.inputs);
+                let after = step.run(&mut this.at, trip, current, &this.inputs);
                 current.copy_from_slice(&after);
                 exchange(current);
             }
@@ -237,7 +245,7 @@ impl<'a> Emitter<'a> {
         let has_trips = self.at.icmp(IntCond::Ne, done, trips);
         self.when(has_trips, state, |this| {
             let start = this.at.sub(trips, step.trips as u64);
-            let mut after = step.run(&mut this.at, start, state, &step.inputs);
+            let mut after = step.run(&mut this.at, start, state, &this.inputs);
             for (index, reduction) in this.reductions() {
                 let ty = this.at.ty(state[index]);
                 if reduction.identity(this.at.func, ty).is_some() {

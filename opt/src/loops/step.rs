@@ -3,10 +3,11 @@
 //! The vectorizer and the unroller each build one. It can be optimized and measured apart from the
 //! loop, and [`stages`](super::stages) then copies it in wherever such trips are to run.
 
-use hemi_ir::{Constant, Cursor, Function, Loc, Opcode, Signature, Type, Value, Values};
+use hemi_ir::{Constant, Cursor, Function, InstData, Loc, Opcode, Signature, Type, Value, Values};
 use rustc_hash::FxHashMap;
 
 use super::form::Form;
+use crate::analysis::alias::split_offset;
 use crate::analysis::evolution::Evolution;
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::recurrences::{self, OutsideUses, Recurrence, Reduction};
@@ -93,12 +94,32 @@ pub(crate) struct Step {
     /// How many trips it does.
     pub(crate) trips: usize,
     /// The values from outside the loop that it takes.
-    pub(crate) inputs: Vec<Value>,
+    inputs: Vec<Value>,
+    /// Those of them that are the loop's own loads, of memory that no step writes.
+    pub(crate) fixed_loads: Vec<Value>,
 }
 
 impl Step {
+    /// The same step, done by another body.
+    pub(crate) fn with_body(&self, body: Function) -> Step {
+        Step { body, trips: self.trips, inputs: self.inputs.clone(), fixed_loads: self.fixed_loads.clone() }
+    }
+
     pub(crate) fn state_types(&self) -> impl Iterator<Item = Type> + '_ {
         self.body.signature.result_types()
+    }
+
+    /// Appends the loads among its inputs, and returns what to pass for all of them.
+    pub(crate) fn load_inputs(&self, at: &mut Cursor) -> Vec<Value> {
+        let mut inputs = self.inputs.clone();
+        for input in inputs.iter_mut().filter(|input| self.fixed_loads.contains(input)) {
+            let load = at.func.def_inst(*input).expect("a load is an instruction");
+            let (base, offset) = split_offset(at.func, at.func[load].args[0]);
+            let data =
+                InstData { args: [at.ptradd(base, offset)].into_iter().collect(), ..at.func[load].clone() };
+            *input = at.value(data, at.ty(*input));
+        }
+        inputs
     }
 
     /// Appends a copy of the step, and returns the state after it.
@@ -172,6 +193,6 @@ impl<'a> StepBuilder<'a> {
 
     pub(crate) fn finish(mut self, trips: usize, state: &[Value]) -> Step {
         self.at().terminate(Opcode::Return, state, []);
-        Step { body: self.body, trips, inputs: self.inputs }
+        Step { body: self.body, trips, inputs: self.inputs, fixed_loads: Vec::new() }
     }
 }

@@ -30,13 +30,13 @@ pub(crate) fn best_copies(estimate: &Estimate, split: bool, most: usize, model: 
     let mut copies = 1;
     loop {
         let more = copies * 2;
-        let is_held_back = split && estimate.latency / copies as f32 >= estimate.work.cycles(model) * 0.75;
+        let is_held_back = split && estimate.latency / copies as f32 > estimate.work.cycles(model);
         let registers =
             estimate.registers + if split { estimate.carried_registers * (more as u32 - 1) } else { 0 };
         let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
             && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
             && (registers <= model.registers().vector || registers == estimate.registers);
-        // Chains that just keep up with the ports still stall now and then, and a short trip refetches often.
+        // A short trip leaves the fetch unit idle at its branch more often than the estimate knows.
         let is_short = estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);

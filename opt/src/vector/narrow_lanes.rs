@@ -11,14 +11,16 @@ use hemi_microarch::{Model, Shape};
 
 use crate::analysis::ranges::Ranges;
 
-/// Says whether it changed anything.
-pub(super) fn run(func: &mut Function, cfg: &Cfg, model: &Model) -> bool {
+/// The function with narrower operations, if it has any. Whether they pay is for the caller to measure.
+pub(super) fn run(func: &Function, model: &Model) -> Option<Function> {
     if !func
         .all_insts()
         .any(|inst| matches!(func[inst].opcode, SExt | ZExt) && func.ty(func.result(inst)).is_vector())
     {
-        return false;
+        return None;
     }
+    let (mut narrowed, cfg) = (func.clone(), &Cfg::new(func));
+    let func = &mut narrowed;
     let mut narrower = Narrower {
         ranges: Ranges::new(func, cfg),
         demanded: demanded_bits(func, cfg),
@@ -34,7 +36,7 @@ pub(super) fn run(func: &mut Function, cfg: &Cfg, model: &Model) -> bool {
             func.append(block, inst);
         }
     }
-    changed
+    changed.then_some(narrowed)
 }
 
 /// For each value, how many of its low bits its users look at.
@@ -86,6 +88,11 @@ impl Narrower<'_> {
         if matches!(data.opcode, SExt | ZExt) {
             self.extended[result] = Some(at.ty(data.args[0]).lane_bits());
         }
+        if let Some(high) = self.high_half(at, inst) {
+            at.func[inst] = hemi_ir::InstData::new(if data.opcode == LShr { ZExt } else { SExt }, &[high]);
+            self.extended[result] = Some(16);
+            return Some(());
+        }
         let first = usize::from(data.opcode == Select);
         let wide = data.args.get(first).map(|&arg| at.ty(arg)).filter(|ty| ty.is_int())?;
         let is_free =
@@ -124,6 +131,24 @@ impl Narrower<'_> {
         at.func[inst] = hemi_ir::InstData::new(extension, &[value]);
         self.extended[result] = Some(narrow.lane_bits());
         Some(())
+    }
+
+    /// Appends the 16-bit form of `a * b >> count`, as a division by a constant leaves it.
+    fn high_half(&self, at: &mut Cursor, inst: Inst) -> Option<Value> {
+        let data = &at.func[inst];
+        let (shift, signed) =
+            matches!(data.opcode, LShr | AShr).then_some((data.opcode, data.opcode == AShr))?;
+        let count = at.func.as_bits(data.args[1]).filter(|count| (16..32).contains(count))?;
+        let factors: [Value; 2] = at.func.operands_of(Mul, data.args[0])?;
+        let is_narrow = |&factor: &Value| {
+            (self.extended[factor].is_some() || at.func.as_constant(factor).is_some())
+                && self.ranges.fits(at.func, factor, 16, signed)
+                && !self.inexact.contains(factor)
+        };
+        (at.ty(factors[0]).lane_bits() == 32 && factors.iter().all(is_narrow)).then_some(())?;
+        let [a, b] = factors.map(|factor| at.convert(Trunc, factor, Type::I16));
+        let high = at.binary(if signed { SMulHi } else { UMulHi }, a, b);
+        Some(at.binary(shift, high, count - 16))
     }
 
     /// The least width at which an instruction gives what its users need, and whether it must then

@@ -40,6 +40,19 @@ impl Simplifier<'_> {
             SExt if opcode == SExt => Some(self.unary(SExt, x, ty)),
             Trunc if inner.flags.contains(promise) => Some(self.resize(opcode, x, ty)),
             Trunc if positive && !inner.flags.is_empty() => Some(self.resize(ZExt, x, ty)),
+            // Masks and shifts keep lanes in place, where a truncation and an extension both move them.
+            Trunc if ty.is_vector() && self.ty(x).lane_bits() <= ty.lane_bits().min(32) => {
+                let (low, spare) = (self.ty(a).lane_ones(), self.ty(x).lane_bits() - self.ty(a).lane_bits());
+                let in_place = match (opcode, self.is_with_constant(LShr, x)) {
+                    (ZExt, _) => self.op(And, x, low),
+                    (_, Some((whole, count))) if count == spare.into() => self.op(AShr, whole, spare),
+                    _ => {
+                        let raised = self.op(Shl, x, spare);
+                        self.op(AShr, raised, spare)
+                    }
+                };
+                Some(self.resize(opcode, in_place, ty))
+            }
             // In an index, this lets the constant join the address.
             Add if inner.flags.contains(promise) && ty == Type::I64 && self.bits(inner.args[1]).is_some() => {
                 let [x, constant] = [x, inner.args[1]].map(|operand| self.unary(opcode, operand, ty));
@@ -65,6 +78,8 @@ impl Simplifier<'_> {
             return Some(idiom);
         }
         let unmasked = self.is_with_constant(And, a).filter(|&(_, mask)| !mask as u128 & ty.lane_ones() == 0);
+        // A vector that is known to fit is packed in one step, so its mask stays.
+        let unmasked = unmasked.filter(|_| !ty.is_vector());
         if let Some(kept) = self.without_masked_operand(a, ty.lane_ones()).or(unmasked.map(|(x, _)| x)) {
             return Some(self.unary(Trunc, kept, ty));
         }

@@ -19,8 +19,10 @@ impl Simplifier<'_> {
     /// Whether both values are extensions from `ty` or less, or are as cheap to truncate.
     fn are_narrow(&self, operands: [Value; 2], ty: Type, signed: bool) -> bool {
         operands.iter().all(|&operand| {
-            let is_cheap =
-                self.func.def_data(operand).is_none_or(|data| matches!(data.opcode, SExt | ZExt | Splat));
+            let is_cheap = self
+                .func
+                .def_data(operand)
+                .is_none_or(|data| matches!(data.opcode, SExt | ZExt | Splat | And | LShr));
             is_cheap && self.ranges.fits(self.func, operand, ty.lane_bits(), signed)
         })
     }

@@ -43,7 +43,7 @@ impl Simplifier<'_> {
     }
 
     /// `(x op c) op d` is `x op (c op d)`.
-    fn merge_constants(&mut self, opcode: Opcode, a: Value, b: Value) -> Option<Value> {
+    pub(super) fn merge_constants(&mut self, opcode: Opcode, a: Value, b: Value) -> Option<Value> {
         self.func.as_constant(b).filter(|_| opcode.is_reduction())?;
         let [x, c] = self.is(opcode, a).filter(|&[_, c]| self.func.as_constant(c).is_some())?;
         let merged = self.op(opcode, c, b);
@@ -150,7 +150,7 @@ impl Simplifier<'_> {
             return Some(self.func.int(ty, 0));
         }
         if let Some(mask) = self.bits(b)
-            && let Some(kept) = self.without_masked_operand(a, mask)
+            && let Some(kept) = self.without_masked_bits(a, mask, 4)
         {
             return Some(self.op(And, kept, b));
         }
@@ -162,6 +162,18 @@ impl Simplifier<'_> {
         let [x, y] = self.is(Or, value).or(self.is(Xor, value))?;
         let unseen = |operand| self.ranges.maybe_ones(self.func, operand) & mask == 0;
         if unseen(y) { Some(x) } else { unseen(x).then_some(y) }
+    }
+
+    /// A value with the same bits of `mask` that depends on less, looking through `depth` shifts.
+    /// In a shift register, this lets each round's feedback bit skip the rounds that cannot change it.
+    fn without_masked_bits(&mut self, value: Value, mask: u128, depth: u32) -> Option<Value> {
+        if let Some(kept) = self.without_masked_operand(value, mask) {
+            return Some(kept);
+        }
+        let (x, count) = self.is_with_constant(LShr, value).filter(|_| depth > 0)?;
+        let count = count as u32 % self.ty(x).lane_bits();
+        let kept = self.without_masked_bits(x, mask << count & self.ty(x).lane_ones(), depth - 1)?;
+        Some(self.op(LShr, kept, count))
     }
 
     fn are_opposite(&self, a: Value, b: Value) -> bool {

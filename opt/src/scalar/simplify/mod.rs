@@ -202,7 +202,9 @@ impl Simplifier<'_> {
             PtrAdd => self.rewrite_address(data),
             Splat | Extract | Insert | Shuffle => self.rewrite_vector(data, ty),
             Bitcast => self.rewrite_bitcast(data.args[0], ty),
-            Add if self.stay_legal => self.rewrite_add(data),
+            Add if self.stay_legal => {
+                self.rewrite_add(data).or_else(|| self.merge_constants(Add, data.args[0], data.args[1]))
+            }
             _ if self.stay_legal => None,
             Select => self.rewrite_select(data, ty),
             ICmp if ty.is_bool() => self.rewrite_compare(data, ty),

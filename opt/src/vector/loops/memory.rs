@@ -58,7 +58,10 @@ impl<'a> Widener<'a, '_> {
                 self.step.at().load(access.ty, address, facts)
             });
             let parts: Vec<Value> = parts.collect();
-            return if access.ty.is_vector() { self.concatenate(parts) } else { self.step.at().pack(&parts) };
+            // Scalars go into the low 128 bits of a register most cheaply.
+            let packs = if access.ty.is_vector() { 1 } else { (128 / access.ty.bits()) as usize };
+            let parts = parts.chunks(packs).map(|scalars| self.step.at().pack(scalars)).collect();
+            return self.concatenate(parts);
         };
 
         // With a gap at the end of the stride, a second half that ends at the last span stays within the array.
@@ -80,6 +83,21 @@ impl<'a> Widener<'a, '_> {
             [low, high.map_or(low, |high| at.load(ty, high, facts))]
         });
         self.loaded.insert(group.clone(), halves);
+        let whole = Type::int(access.ty.bits() * stride.max(0) as u32)
+            .filter(|whole| stride > 1 && whole.bits() <= 32);
+        if let Some(whole) = whole.filter(|_| access.ty.is_int() && !access.ty.is_vector() && self.trips > 2)
+        {
+            // Each stride is one wider integer, of which this is a field. That takes no shuffle if it is extended next.
+            let halves = halves.into_iter().zip([offset, offset + gap]).take(1 + gap.min(1));
+            let fields = halves.map(|(half, field)| {
+                let mut at = self.step.at();
+                let strides = at.bitcast(half, whole.with_lanes(ty.lanes() / stride as usize));
+                at.lshr(strides, field as u32 * access.ty.bits())
+            });
+            let fields = fields.collect();
+            let fields = self.concatenate(fields);
+            return self.step.at().convert(Opcode::Trunc, fields, access.ty);
+        }
         let places = self
             .places(access, stride, offset)
             .map(|place| if place < ty.lanes() { place } else { place + gap });

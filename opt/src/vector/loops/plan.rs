@@ -72,14 +72,14 @@ impl Plan {
 
         let mut planner = Planner { func, subject: &subject, evolution: &mut evolution, is_repeatable, cx };
         let mut best: Option<(Stage, f32)> = None;
-        for &lanes in &lane_counts {
-            let mut stage = planner.stage(lanes);
-            let estimate = measure(&stage.step, cx);
+        for mut stage in lane_counts.iter().flat_map(|&lanes| planner.stages(lanes)) {
+            let (estimate, lanes) = (measure(&stage.step, cx), stage.step.trips);
             if !subject.is_outer && cx.allows(&passes::UNROLL.info) {
                 stage.copies = best_copies(&estimate, true, known_trips / lanes, cx.model);
             }
             let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
-            if best.as_ref().is_none_or(|(_, least)| cycles * LEAST_GAIN_FROM_WIDTH < *least) {
+            let margin = |best: &Stage| if best.step.trips < lanes { LEAST_GAIN_FROM_WIDTH } else { 1.0 };
+            if best.as_ref().is_none_or(|(best, least)| cycles * margin(best) < *least) {
                 best = Some((stage, cycles));
             }
         }
@@ -96,7 +96,8 @@ impl Plan {
         // Repeating most of a wide outer step costs more than a few narrow ones.
         main.overlaps &= !subject.is_outer || tail_lanes.is_none();
         let is_needed = known_trips == usize::MAX || (known_trips % lanes != 0 && !main.overlaps);
-        let tail = tail_lanes.filter(|_| is_needed).map(|lanes| planner.stage(lanes));
+        let tail =
+            tail_lanes.filter(|_| is_needed).and_then(|lanes| planner.stages(lanes).into_iter().next());
         let is_outer = subject.is_outer;
         Ok(Plan {
             stages: [main].into_iter().chain(tail).collect(),
@@ -165,20 +166,23 @@ fn lane_counts(func: &Function, subject: &Subject, most: usize, model: &Model) -
 }
 
 impl Planner<'_, '_, '_> {
-    fn stage(&mut self, lanes: usize) -> Stage {
+    /// The step as the loop has it, and then in narrower lanes if it can be.
+    fn stages(&mut self, lanes: usize) -> Vec<Stage> {
         let (mut step, may_repeat) =
             widen::build(self.func, self.subject, self.evolution, lanes, self.cx.model);
-        self.cx.aside(|cx| {
-            let body = &mut step.body;
-            cx.apply(body, simplify::run);
-            cx.apply(body, dead_code::run);
-            let flow = cx.flow(body);
-            if narrow_lanes::run(body, &flow.cfg, cx.model) {
+        let tidy = |body: &mut Function| {
+            self.cx.aside(|cx| {
                 cx.apply(body, simplify::run);
                 cx.apply(body, dead_code::run);
-            }
+            });
+        };
+        tidy(&mut step.body);
+        let narrowed = narrow_lanes::run(&step.body, self.cx.model).map(|mut body| {
+            tidy(&mut body);
+            step.with_body(body)
         });
-        Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat }
+        let stage = |step| Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat };
+        [step].into_iter().chain(narrowed).map(stage).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::alias::{Aliases, Location, accessed_type};
+use crate::analysis::alias::{Aliases, Location, accessed_type, split_offset};
 use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::context::Flow;
@@ -86,6 +86,16 @@ impl<'a> Subject<'a> {
     /// Whether only some lanes may run a block.
     pub(super) fn is_masked(&self, block: Block) -> bool {
         !self.is_outer && !self.flow.dominators.dominates(block, self.counted.form.latch)
+    }
+
+    /// Whether an instruction loads from one address on every trip. Only a store that may overlap
+    /// kept it in the loop, and vector code runs only where none does.
+    pub(super) fn is_fixed_load(&self, func: &Function, inst: Inst) -> bool {
+        let Flow { dominators, loops, .. } = self.flow;
+        let form = self.counted.form;
+        func[inst].opcode == Opcode::Load
+            && dominators.dominates(func.inst_block(inst), form.latch)
+            && loops.is_invariant(form.id, func, split_offset(func, func[inst].args[0]).0)
     }
 
     fn check_operations(&self, func: &Function) -> Result<(), String> {

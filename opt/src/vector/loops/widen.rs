@@ -99,7 +99,11 @@ pub(super) fn build<'f>(
         None => widener.trip(state.value, trips - 1),
     });
     let state: Values = state.collect();
-    (widener.step.finish(trips, &state), may_repeat)
+    let fixed_loads = subject.accesses.iter().filter(|access| subject.is_fixed_load(func, access.inst));
+    let fixed_loads = fixed_loads.map(|access| func.result(access.inst)).collect();
+    let mut step = widener.step.finish(trips, &state);
+    step.fixed_loads = fixed_loads;
+    (step, may_repeat)
 }
 
 /// For a sum of products of narrow integers, or of narrow integers themselves: each addition with
@@ -286,6 +290,7 @@ impl Widener<'_, '_> {
         self.step.loc = self.func.loc(inst);
         let Some(result) = self.func.results(inst).next() else { return self.store(inst) };
         match self.subject.variance.get(&result) {
+            None if self.subject.is_fixed_load(self.func, inst) => {}
             None => {
                 let value = self.scalar_copy(inst, 0);
                 self.scalars.insert(result, value);

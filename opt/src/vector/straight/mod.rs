@@ -57,7 +57,8 @@ fn vectorize(func: &mut Function, cx: &mut Context, whole_loops_only: bool) -> C
         let positions = insts.iter().enumerate().map(|(position, &inst)| (inst, position)).collect();
         let places = insts.into_iter().map(|inst| SmallVec::from_elem(inst, 1)).collect();
         let mut site = Site { block, flow: &flow, aliases: &aliases, uses: &mut uses, positions, places };
-        for run in runs {
+        // The loop vectorizer does better with all of a run in scalars than with a part of it in vectors.
+        for run in runs.into_iter().filter(|run| !whole_loops_only || run.len().is_power_of_two()) {
             let mut rest = &run[..];
             while rest.len() > 1 {
                 let most = rest.len().min((cx.model.vector_bits() / func.ty(rest[0].value).bits()) as usize);
