@@ -49,6 +49,8 @@ const OWN: &[(&str, bool)] = &[
     ("--cpu", true),
     ("--features", true),
     ("--fp-contract", true),
+    ("--simulate", true),
+    ("--accumulate", true),
     ("--disable-pass", true),
     ("--enable-pass", true),
     ("--print-after", true),

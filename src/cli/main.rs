@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         Command::Cpus => print(cpus().as_bytes()),
         Command::Passes => {
             let rows =
-                hemi::passes().map(|pass| format!("{:18}-{:?}  {}\n", pass.name, pass.level, pass.summary));
+                hemi::passes().map(|pass| format!("{:20}-{:?}  {}\n", pass.name, pass.level, pass.summary));
             print(rows.collect::<String>().as_bytes())
         }
         Command::Completions { shell } => {

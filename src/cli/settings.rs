@@ -186,7 +186,7 @@ impl Settings {
             for (pass, time) in times.into_iter().chain([("total", total)]) {
                 _ = writeln!(
                     text,
-                    "{pass:18}{:10.3} ms{:6.1}%",
+                    "{pass:20}{:10.3} ms{:6.1}%",
                     time.as_secs_f64() * 1e3,
                     100.0 * time.div_duration_f64(total)
                 );

@@ -158,6 +158,22 @@ fn optimize_tunes_one_function_for_any_model() {
 }
 
 #[test]
+fn the_documented_model_drives_the_compiler_and_its_prediction() {
+    let page = std::fs::read_to_string(root().join("docs/models.md")).unwrap();
+    let file = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    let module = Module::read(root().join("examples/half.hemi")).unwrap();
+    let cycles = |file: &str, n: u32| {
+        let mut compiler =
+            Compiler::new(Model::parse("small.toml", file).unwrap().into(), Options::default());
+        let call = Call::parse(&module, &format!("@layer({n}, f16[{n}], f16[{n}], f16[{n}], 1)")).unwrap();
+        compiler.predict(module.clone(), &call).unwrap().vector_cycles
+    };
+    assert!((cycles(file, 1024) / cycles(file, 512) - 2.0).abs() < 0.1);
+    let slow = file.replace("float_mul = { latency = 4,", "float_mul = { latency = 400, throughput = 400,");
+    assert!(cycles(&slow, 512) > cycles(file, 512));
+}
+
+#[test]
 fn threads_change_no_byte() {
     let layer = std::fs::read_to_string(root().join("examples/half.hemi")).unwrap();
     let source: String = (0..12)
