@@ -1,4 +1,4 @@
-//! Random programs keep their results through the optimizer and the legalizer.
+//! Random programs keep their results through the optimizer and the legalizer, and as machine code.
 //!
 //! `HEMI_SEEDS=FIRST..END` chooses the programs, and `HEMI_FULL` runs many more of them.
 //! A failure prints its seed; with `HEMI_SEEDS` set to that one alone, the program too.
@@ -13,6 +13,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use hemi_ir::interp::{Datum, Interpreter};
 use hemi_ir::{Align, Module, Type, text, verify};
+use hemi_jit::{GuardedBuffer, Image};
 use hemi_microarch::{Arch, Model};
 use hemi_opt::{FpContract, Level, Options, RemarkKind, Report};
 use program::{ARRAYS, Program};
@@ -93,6 +94,31 @@ fn interpret(module: &Module, input: &Input) -> Result<Outcome, String> {
     run().map_err(|fault: hemi_ir::interp::Fault| fault.to_string())
 }
 
+fn load(lowered: &Module, model: &Model) -> Result<Image, String> {
+    let options = hemi_backends::Options { interposable: false, ..Default::default() };
+    let compile = |func| {
+        hemi_backends::compile_function(func, &lowered.symbols, model, &options)
+            .map_err(|error| error.message)
+    };
+    let code: Vec<_> = lowered.functions.iter().map(compile).collect::<Result<_, _>>()?;
+    Image::load(lowered, &code, model, &|_| None).map_err(|error| error.to_string())
+}
+
+/// Every buffer ends at an unmapped page.
+#[expect(unsafe_code, reason = "it calls generated code")]
+fn execute(image: &Image, input: &Input) -> Outcome {
+    let buffers: Vec<_> =
+        input.buffers.iter().map(|contents| GuardedBuffer::new(contents).unwrap()).collect();
+    let mut args = vec![input.n as u64, input.x as u64];
+    args.extend(input.arrays.map(|(buffer, offset)| buffers[buffer].address() as u64 + offset));
+    // SAFETY: the arguments match the signature, and the interpreter made this call within its buffers.
+    let result = unsafe { image.call("f", &args) }.unwrap();
+    assert!(buffers.iter().all(GuardedBuffer::is_front_intact), "the call wrote before a buffer");
+    let bytes: Vec<u8> =
+        result.to_le_bytes().iter().chain(buffers.iter().flat_map(GuardedBuffer::bytes)).copied().collect();
+    Outcome { open: vec![0; bytes.len()], bytes }
+}
+
 fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> Result<(), String> {
     let mut random = Rng::with_seed(!seed);
     let original = text::parse("random", &program.text).map_err(|error| error.to_string())?;
@@ -121,6 +147,7 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
         details.chain([remark.pass]).for_each(|key| *applied.entry(key.into()).or_default() += 1);
     }
 
+    let image = load(&lowered, &model)?;
     let is_nested =
         program.text.contains("mul nsw") && (0..ARRAYS).any(|array| program.extent(array, 64)[1] > 2048);
     let most = if is_nested { 36 } else { 140 };
@@ -142,6 +169,8 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
             };
             outcome.map_err(|error| format!("{stage}, n = {n}: {error}\n{}", text::print(module)))?;
         }
+        let outcome = expected.check(&execute(&image, &input));
+        outcome.map_err(|error| format!("native, n = {n}: {error}\n{}", text::print(&lowered)))?;
     }
     Ok(())
 }
