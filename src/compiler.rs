@@ -1,6 +1,5 @@
 //! The pipeline: verify, optimize, then lower and select each function, and join the results.
 
-use std::sync::Mutex;
 use std::time::Instant;
 
 use hemi_backends::CompiledFunction;
@@ -18,8 +17,7 @@ pub struct Compiler {
     report: Report,
 }
 
-/// One function's code, and what its passes had to say.
-type Generated = (std::result::Result<CompiledFunction, hemi_backends::Error>, hemi_opt::Report);
+type Generated = std::result::Result<CompiledFunction, hemi_backends::Error>;
 
 impl Compiler {
     /// A compiler for a target.
@@ -120,11 +118,11 @@ impl Compiler {
         join: impl FnOnce(&hemi_ir::Module, &[CompiledFunction], &hemi_microarch::Model) -> Result<T>,
     ) -> Result<T> {
         let mut module = self.optimize(module)?.inner;
-        let mut functions = Vec::with_capacity(module.functions.len());
-        for (compiled, notes) in self.generate_all(&mut module, interposable) {
-            self.report.absorb(notes, &module);
-            functions.push(compiled.map_err(|error| module.files.diagnostic(error.loc, error.message))?);
-        }
+        let mut notes = hemi_opt::Report::default();
+        let generated = self.generate_all(&mut module, interposable, &mut notes);
+        self.report.absorb(notes, &module);
+        let functions: std::result::Result<Vec<_>, _> = generated.into_iter().collect();
+        let functions = functions.map_err(|error| module.files.diagnostic(error.loc, error.message))?;
         let start = Instant::now();
         let output = join(&module, &functions, &self.target.model().0);
         if self.options.passes.time_passes {
@@ -134,7 +132,12 @@ impl Compiler {
     }
 
     /// Generates every function, in the module's order whatever the number of threads.
-    fn generate_all(&self, module: &mut hemi_ir::Module, interposable: bool) -> Vec<Generated> {
+    fn generate_all(
+        &self,
+        module: &mut hemi_ir::Module,
+        interposable: bool,
+        notes: &mut hemi_opt::Report,
+    ) -> Vec<Generated> {
         let runs = |pass| self.options.runs(pass, self.target.model());
         let remarks = self.options.passes.remarks;
         let backend = hemi_backends::Options {
@@ -144,25 +147,9 @@ impl Compiler {
             remarks,
         };
 
-        let threads = self.options.threads.map_or(1, usize::from).min(module.functions.len());
-        let queue = Mutex::new(module.functions.iter_mut().enumerate());
-        let work = || {
-            let jobs = std::iter::from_fn(|| queue.lock().expect("taking a job cannot panic").next());
-            jobs.map(|(index, func)| (index, self.generate(func, &module.symbols, &backend)))
-                .collect::<Vec<_>>()
-        };
-        let mut done = std::thread::scope(|scope| {
-            // A thread that cannot start only leaves more work to the others.
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-            let mut done = work();
-            for helper in helpers {
-                done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            done
-        });
-        done.sort_by_key(|&(index, _)| index);
-        done.into_iter().map(|(_, generated)| generated).collect()
+        hemi_opt::for_each_function(module, &self.options.passes, notes, |func, symbols, notes| {
+            self.generate(func, symbols, &backend, notes)
+        })
     }
 
     fn generate(
@@ -170,9 +157,10 @@ impl Compiler {
         func: &mut hemi_ir::Function,
         symbols: &hemi_ir::Symbols,
         backend: &hemi_backends::Options,
+        notes: &mut hemi_opt::Report,
     ) -> Generated {
-        let (model, mut notes) = (&self.target.model().0, hemi_opt::Report::default());
-        hemi_opt::lower(func, symbols, model, &self.options.passes, &mut notes);
+        let model = &self.target.model().0;
+        hemi_opt::lower(func, symbols, model, &self.options.passes, notes);
         let start = self.options.passes.time_passes.then(Instant::now);
         let mut compiled = hemi_backends::compile_function(func, symbols, model, backend);
         start.into_iter().for_each(|start| notes.add_time("generate", start.elapsed()));
@@ -181,6 +169,6 @@ impl Compiler {
             let (pass, loc, message) = (remark.pass, remark.loc, remark.message);
             notes.remarks.push(hemi_opt::Remark { pass, function: func.symbol, loc, kind, message });
         }
-        (compiled, notes)
+        compiled
     }
 }

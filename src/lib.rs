@@ -52,6 +52,7 @@ mod jit;
 pub mod microarch;
 mod module;
 mod options;
+mod page;
 mod prediction;
 mod report;
 mod target;

@@ -51,7 +51,6 @@ pub fn passes() -> impl Iterator<Item = Pass> {
 #[must_use]
 pub struct Options {
     pub(crate) passes: hemi_opt::Options,
-    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 impl Options {
@@ -100,9 +99,9 @@ impl Options {
         Ok(self)
     }
 
-    /// On how many threads to generate code. The output is the same for any number.
+    /// On how many threads to compile functions. The output is the same for any number.
     pub fn threads(mut self, threads: NonZeroUsize) -> Options {
-        self.threads = Some(threads);
+        self.passes.threads = Some(threads);
         self
     }
 
@@ -142,6 +141,12 @@ impl Options {
         }
         self.passes.print_after.push(name.to_owned());
         Ok(self)
+    }
+
+    /// Limits [`Options::print_after`] to the functions that are so named.
+    pub fn print_only(mut self, function: &str) -> Options {
+        self.passes.print_only.push(function.to_owned());
+        self
     }
 
     /// Whether to report what each pass did or declined, and why.

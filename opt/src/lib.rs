@@ -13,6 +13,7 @@ mod legalize;
 mod loops;
 mod narrow;
 mod options;
+mod parallel;
 mod passes;
 mod pipeline;
 mod predict;
@@ -22,6 +23,7 @@ mod vector;
 
 pub use narrow::{Accumulation, Simulation, SimulationMode};
 pub use options::{FpContract, Level, Options};
+pub use parallel::for_each_function;
 pub use passes::{PassInfo, passes};
 pub use pipeline::{lower, optimize, prepare, tune};
 pub use predict::{LoopEstimate, predict};

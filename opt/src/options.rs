@@ -1,5 +1,7 @@
 //! What the caller asks of the optimizer.
 
+use std::num::NonZeroUsize;
+
 /// How hard the optimizer works.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -43,6 +45,10 @@ pub struct Options {
     pub enabled: Vec<String>,
     /// Passes after which the function is copied into the report. `all` stands for every pass.
     pub print_after: Vec<String>,
+    /// The functions that `print_after` applies to. With none, it applies to all.
+    pub print_only: Vec<String>,
+    /// On how many threads to work, if on more than one.
+    pub threads: Option<NonZeroUsize>,
     /// Whether to report what the passes did and declined.
     pub remarks: bool,
     /// Whether to time the passes.

@@ -133,8 +133,7 @@ const AFTER_STAGES: &[Step] = &[Run(DIVIDE), All(TIDY), Run(HOIST)];
 /// The way to code that the back end selects.
 pub(crate) const LOWER: &[Step] = &[
     Then(LEGALIZE, &[Run(SIMPLIFY_LEGAL), Run(DEAD_CODE), Run(HOIST)]),
-    // A shift by a `splat` may be legal where one by the carried vector that replaces it is not.
-    Then(STRENGTH, &[Run(LEGALIZE), Run(SIMPLIFY_LEGAL), Run(HOIST)]),
+    Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]),
     Run(DEAD_CODE),
     Run(CONTROL_FLOW_LEGAL),
 ];

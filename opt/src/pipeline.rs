@@ -9,7 +9,7 @@ use crate::context::{Changed, Context};
 use crate::passes::Step::{self, All, Run, Then};
 use crate::passes::{self, PassInfo};
 use crate::scalar::{dead_symbols, inline};
-use crate::{Accumulation, Dump, Level, Options, Report, copy};
+use crate::{Accumulation, Dump, Level, Options, Report, copy, for_each_function};
 
 /// Optimizes a verified module, adding to `report`. The result is still IR for any target.
 pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
@@ -33,22 +33,28 @@ pub fn prepare(module: &mut Module, model: &Model, options: &Options, report: &m
 }
 
 fn run_on_each(steps: &[Step], module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
-    for func in &mut module.functions {
-        run_steps(steps, func, &mut Context::new(func.symbol, &module.symbols, model, options, report));
-    }
+    let work = |func: &mut Function, symbols: &Symbols, report: &mut Report| {
+        run_steps(steps, func, &mut Context::new(func.symbol, symbols, model, options, report));
+    };
+    for_each_function(module, options, report, work);
 }
 
+/// Only inlining, and the clean-up after it, must go one function at a time.
 fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
+    for_each_function(module, options, report, |func, symbols, report| {
+        run_steps(passes::CLEAN, func, &mut Context::new(func.symbol, symbols, model, options, report));
+        *func = copy::compacted(func);
+    });
     let (functions, mut callees) = inline::take_callees_first(module);
     for mut func in functions {
         let cx = &mut Context::new(func.symbol, &module.symbols, model, options, report);
-        run_steps(passes::CLEAN, &mut func, cx);
         if run_pass(&passes::INLINE, &mut func, cx, |func, cx| inline::run(func, cx, &callees))
             != Changed::Nothing
         {
             run_steps(passes::CLEAN, &mut func, cx);
+            func = copy::compacted(&func);
         }
-        callees.finish(copy::compacted(&func));
+        callees.finish(func);
     }
     module.functions = callees.into_functions();
     dead_symbols::run(module);
@@ -93,8 +99,11 @@ fn run_pass(
     if let Some(start) = start {
         cx.report.add_time(pass.name, start.elapsed());
     }
-    if cx.options.print_after.iter().any(|name| name == pass.name || name == "all") {
-        cx.report.dumps.push(Dump { pass: pass.name, function: func.clone() });
+    let is_named = |names: &[String]| names.iter().any(|name| name == cx.symbols[func.symbol].name());
+    if cx.options.print_after.iter().any(|name| name == pass.name || name == "all")
+        && (cx.options.print_only.is_empty() || is_named(&cx.options.print_only))
+    {
+        cx.report.dumps.push(Dump::of(pass.name, func));
     }
     if let Some(error) = cx.options.verify_each.then(|| verify::function(func, cx.symbols).err()).flatten() {
         let listing = text::print_function(func, cx.symbols);

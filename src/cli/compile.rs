@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use hemi::{Compiler, Error, Module};
 
 use crate::Result;
-use crate::settings::{Input, Settings};
+use crate::settings::{Input, RemarkFormat, Settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,6 +16,9 @@ pub struct Arguments {
     /// The file to write, or - for standard output
     #[arg(short, long)]
     output: PathBuf,
+    /// Also write a page that shows each function after each pass
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     product: Product,
     #[command(flatten)]
@@ -58,8 +61,10 @@ impl Product {
 }
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { input, output, product, settings } = arguments;
-    if input.is_file() && input.canonicalize().ok() == output.canonicalize().ok() {
+    let Arguments { input, output, html, product, settings } = arguments;
+    if input.is_file()
+        && html.iter().chain([output]).any(|path| input.canonicalize().ok() == path.canonicalize().ok())
+    {
         return Err(crate::Failure::Usage(format!(
             "the output would replace the input, {}",
             input.display()
@@ -68,7 +73,25 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if product.locations && matches!(product.emit, None | Some(Emit::Obj | Emit::Asm)) {
         eprintln!("warning: -g only affects IR output: objects have unwind tables, and no other debug data");
     }
-    compile(Input::read(input)?, settings, *product, output)
+    let input = Input::read(input)?;
+    if let Some(path) = html {
+        write_page(input.module.clone(), settings, path)?;
+    }
+    compile(input, settings, *product, output)
+}
+
+/// Compiles a module with every dump and remark on, for the page alone.
+fn write_page(module: Module, settings: &Settings, path: &Path) -> Result<()> {
+    if let Some(name) =
+        settings.print_only.iter().find(|name| !module.function_names().any(|known| known == *name))
+    {
+        return Err(Error::new(format!("the input defines no function `{}`", name.escape_debug())).into());
+    }
+    let settings =
+        Settings { print_after: vec!["all".into()], remarks: Some(RemarkFormat::Text), ..settings.clone() };
+    let mut compiler = settings.compiler(&module)?;
+    compiler.assembly(module)?;
+    write_file(path, compiler.take_report().to_html().as_bytes())
 }
 
 pub fn compile(input: Input, settings: &Settings, product: Product, output: &Path) -> Result<ExitCode> {
@@ -78,11 +101,15 @@ pub fn compile(input: Input, settings: &Settings, product: Product, output: &Pat
     if output == Path::new("-") {
         return crate::print(&bytes?);
     }
-    let failure = |error: io::Error| {
-        Error::at(&output.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()))
-    };
-    replace_file(output, &bytes?).map_err(failure)?;
+    write_file(output, &bytes?)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let failure = |error: io::Error| {
+        Error::at(&path.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()))
+    };
+    Ok(replace_file(path, bytes).map_err(failure)?)
 }
 
 /// Writes a file whole, or leaves it as it was. A link is followed, and a device is written in place.

@@ -50,13 +50,16 @@ pub struct Settings {
     /// Print each function after a pass, or after `all`
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     pub print_after: Vec<String>,
+    /// Print only these functions
+    #[arg(long, value_name = "FUNCTION")]
+    pub print_only: Vec<String>,
     /// Print the time that each pass took
     #[arg(long)]
     pub time_passes: bool,
     /// Verify the IR after every pass
     #[arg(long)]
     pub verify_each: bool,
-    /// Generate code on so many threads
+    /// Compile functions on so many threads
     #[arg(short = 'j', value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 }
@@ -165,6 +168,7 @@ impl Settings {
         options = options.accumulation(self.accumulate.unwrap_or_default())?;
         options = self.disable_pass.iter().try_fold(options, |options, pass| options.disable_pass(pass))?;
         options = self.enable_pass.iter().try_fold(options, |options, pass| options.enable_pass(pass))?;
+        options = self.print_only.iter().fold(options, |options, function| options.print_only(function));
         self.print_after.iter().try_fold(options, |options, pass| options.print_after(pass))
     }
 

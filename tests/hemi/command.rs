@@ -165,3 +165,35 @@ fn cpus_marks_this_machine() {
 fn the_example_is_a_file_test() {
     crate::run_file_tests(&root().join("examples"));
 }
+
+#[test]
+fn the_page_of_passes_keeps_names_as_text() {
+    let folder = workplace();
+    fs::write(folder.path().join("odd.hemi"), TWICE.replace("@twice", "@\"</pre><script>&\"") + TWICE)
+        .unwrap();
+    printed(&folder, "compile odd.hemi -o odd.o --html odd.html");
+    let page = fs::read_to_string(folder.path().join("odd.html")).unwrap();
+    assert!(page.contains("<h2>@&lt;/pre&gt;&lt;script&gt;&amp;</h2>") && page.contains("<h2>@twice</h2>"));
+    assert_eq!(page.matches("<script>").count(), 1);
+
+    printed(&folder, "compile half.hemi --cpu znver3 -o half.o --html half.html --print-only layer");
+    let page = fs::read_to_string(folder.path().join("half.html")).unwrap();
+    assert!(
+        page.contains(">vectorize-loops</summary>")
+            && page.contains("vectorized the loop")
+            && page.contains("<ins>")
+    );
+    assert_eq!(
+        run(&folder, "compile half.hemi -o x.o --html x.html --print-only lair").status.code(),
+        Some(1)
+    );
+}
+
+#[test]
+fn the_output_is_the_same_on_any_number_of_threads() {
+    let kernels = root().join("bench/kernels/ir");
+    let outputs = ["1", "2", "7"]
+        .map(|jobs| run(&kernels, &format!("compile image.hemi --cpu znver3 --remarks -o - -j {jobs}")));
+    assert!(outputs[0].stdout.starts_with(b"\x7fELF") && !outputs[0].stderr.is_empty());
+    assert!(outputs.iter().all(|output| *output == outputs[0]));
+}

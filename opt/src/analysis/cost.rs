@@ -155,6 +155,9 @@ impl Estimate {
             (Opcode::SExt | Opcode::ZExt, _) if shape.result.is_vector() && from_memory(0) => {
                 &[Class::Shuffle]
             }
+            (Opcode::FConvert, _) if shape.result.bits() > shape.operand.bits() && from_memory(0) => {
+                &[Class::FloatConvert]
+            }
             (Opcode::Insert, _) if from_memory(1) => &[Class::Shuffle],
             // Two truncations and their concatenation are one pack, which the truncations count.
             (_, Detail::Shuffle(ShuffleKind::WholeParts)) if func[inst].args.iter().all(is_narrowed) => &[],
@@ -164,7 +167,13 @@ impl Estimate {
         let mut latency = 0.0;
         for &class in classes {
             let timing = model.timing(class, shape.widest());
-            latency += timing.latency;
+            // A dot product meets its accumulator only in its last micro-operation.
+            latency = timing.latency
+                + if matches!(shape.opcode, Opcode::SDot | Opcode::UDot | Opcode::USDot) {
+                    0.0
+                } else {
+                    latency
+                };
             match shape.opcode {
                 // About every other load becomes an operand.
                 Opcode::Load if model.addressing().memory_operands => {

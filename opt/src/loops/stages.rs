@@ -172,9 +172,14 @@ impl<'a> Emitter<'a> {
                 _ => self.at.permute(state[index], (0..ty.lanes()).map(|lane| lane % lanes)),
             });
         }
-        partial = self.repeat(step, *copies, done, main_end, &partial);
+        // A first stage that was entered has a step to run. With several copies, it may not have a whole trip.
+        let is_certain = *copies == 1 && (!overlaps || self.at.func.as_bits(done) == Some(0));
+        partial = match is_certain || step.trips == 1 {
+            true => self.repeat(step, *copies, done, main_end, &partial),
+            false => self.repeat_if_any(step, *copies, done, main_end, &partial),
+        };
         if smallest != step.trips * copies {
-            partial = self.repeat(step, 1, main_end, end, &partial);
+            partial = self.repeat_if_any(step, 1, main_end, end, &partial);
         }
         if *overlaps {
             partial = self.last_step(step, trips, end, &partial);
@@ -189,55 +194,62 @@ impl<'a> Emitter<'a> {
         (if *overlaps { done } else { end }, self.enter(skipped))
     }
 
+    fn repeat_if_any(
+        &mut self,
+        step: &Step,
+        copies: usize,
+        start: Value,
+        end: Value,
+        state: &[Value],
+    ) -> Values {
+        let has_trips = self.at.icmp(IntCond::Ne, start, end);
+        self.when(has_trips, state, |this| this.repeat(step, copies, start, end, state))
+    }
+
     /// Appends a loop over the trips from `start` to `end`, and returns the state after it.
     /// With several copies, the accumulators in `state` are as the stage began them.
     fn repeat(&mut self, step: &Step, copies: usize, start: Value, end: Value, state: &[Value]) -> Values {
-        let has_trips = self.at.icmp(IntCond::Ne, start, end);
-        self.when(has_trips, state, |this| {
-            let reductions: Vec<_> = this.reductions().collect();
-            let mut carried = with(start, state);
-            carried.extend((1..copies).flat_map(|_| &reductions).map(|&(index, _)| state[index]));
-            let header = this.block_for(&carried);
-            this.headers.push(header);
-            this.at.jump(header, &carried);
+        let reductions: Vec<_> = self.reductions().collect();
+        let mut carried = with(start, state);
+        carried.extend((1..copies).flat_map(|_| &reductions).map(|&(index, _)| state[index]));
+        let header = self.block_for(&carried);
+        self.headers.push(header);
+        self.at.jump(header, &carried);
 
-            let mut carried = this.enter(header);
-            let done = carried[0];
-            let (current, spare) = carried[1..].split_at_mut(state.len());
-            for copy in 0..copies {
-                let mut exchange = |current: &mut [Value]| {
-                    let own = spare.iter_mut().skip(copy.saturating_sub(1) * reductions.len());
-                    own.zip(&reductions)
-                        .filter(|_| copy > 0)
-                        .for_each(|(own, &(index, _))| std::mem::swap(own, &mut current[index]));
-                };
-                exchange(current);
-                let trip = this.at.add(done, (copy * step.trips) as u64);
-                let after = step.run(&mut this.at, trip, current, &this.inputs);
-                current.copy_from_slice(&after);
-                exchange(current);
-            }
-            carried[0] = this.at.add(done, (copies * step.trips) as u64);
-            let is_over = this.at.icmp(IntCond::Eq, carried[0], end);
-            this.unless(is_over, header, &carried);
+        let mut carried = self.enter(header);
+        let done = carried[0];
+        let (current, spare) = carried[1..].split_at_mut(state.len());
+        for copy in 0..copies {
+            let mut exchange = |current: &mut [Value]| {
+                let own = spare.iter_mut().skip(copy.saturating_sub(1) * reductions.len());
+                own.zip(&reductions)
+                    .filter(|_| copy > 0)
+                    .for_each(|(own, &(index, _))| std::mem::swap(own, &mut current[index]));
+            };
+            exchange(current);
+            let trip = self.at.add(done, (copy * step.trips) as u64);
+            let after = step.run(&mut self.at, trip, current, &self.inputs);
+            current.copy_from_slice(&after);
+            exchange(current);
+        }
+        carried[0] = self.at.add(done, (copies * step.trips) as u64);
+        let is_over = self.at.icmp(IntCond::Eq, carried[0], end);
+        self.unless(is_over, header, &carried);
 
-            let (current, spare) = carried[1..].split_at(state.len());
-            let mut result = Values::from_slice(current);
-            for (position, &(index, reduction)) in reductions.iter().enumerate() {
-                let mut parts: Vec<Value> = [current[index]]
-                    .into_iter()
-                    .chain(spare.iter().copied().skip(position).step_by(reductions.len()))
-                    .collect();
-                while parts.len() > 1 {
-                    parts = parts
-                        .chunks(2)
-                        .map(|pair| reduction.combine(&mut this.at, pair[0], pair[1]))
-                        .collect();
-                }
-                result[index] = parts[0];
+        let (current, spare) = carried[1..].split_at(state.len());
+        let mut result = Values::from_slice(current);
+        for (position, &(index, reduction)) in reductions.iter().enumerate() {
+            let mut parts: Vec<Value> = [current[index]]
+                .into_iter()
+                .chain(spare.iter().copied().skip(position).step_by(reductions.len()))
+                .collect();
+            while parts.len() > 1 {
+                parts =
+                    parts.chunks(2).map(|pair| reduction.combine(&mut self.at, pair[0], pair[1])).collect();
             }
-            result
-        })
+            result[index] = parts[0];
+        }
+        result
     }
 
     /// Appends the step that ends at the last trip. Accumulators ignore the lanes that were done before.

@@ -4,7 +4,7 @@
 //! compute that by themselves, and else a pointer that each trip advances. Accesses that differ by a
 //! constant share their base. A `splat` of a counter likewise becomes a vector that each trip advances.
 
-use hemi_ir::{Cursor, Function, Inst, Opcode, Type, Value};
+use hemi_ir::{Cursor, EntitySet, Function, Inst, Opcode, Type, Value};
 use hemi_microarch::Model;
 
 use super::form::{self, Form};
@@ -18,9 +18,15 @@ const LONGEST_OFFSET: u64 = 1 << 20;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let flow = form::prepare(func, cx);
+    // A shift by a `splat` may be legal where one by any other vector is not, so those splats stay.
+    let shifts = func.all_insts().filter(|&inst| {
+        matches!(func[inst].opcode, Opcode::Shl | Opcode::LShr | Opcode::AShr | Opcode::RotL | Opcode::RotR)
+    });
+    let mut counts = EntitySet::new();
+    counts.extend(shifts.map(|inst| func[inst].args[1]).filter(|&count| func.ty(count).is_vector()));
     let mut changed = false;
     for form in Form::innermost(&flow) {
-        changed |= reduce(func, &flow, form, cx.model);
+        changed |= reduce(func, &flow, form, &counts, cx.model);
     }
     Changed::Code.when(changed)
 }
@@ -32,14 +38,16 @@ struct Stream {
     members: Vec<(Inst, i64)>,
 }
 
-fn reduce(func: &mut Function, flow: &Flow, form: Form, model: &Model) -> bool {
+fn reduce(func: &mut Function, flow: &Flow, form: Form, counts: &EntitySet<Value>, model: &Model) -> bool {
     let mut evolution = Evolution::new(flow, form.id);
     let insts: Vec<Inst> =
         flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block)).copied().collect();
     let streams = streams(func, &insts, &mut evolution, model.registers().integer as usize);
-    let splats = insts
-        .iter()
-        .filter(|&&inst| func[inst].opcode == Opcode::Splat && func.ty(func.result(inst)).is_int());
+    let splats = insts.iter().filter(|&&inst| {
+        func[inst].opcode == Opcode::Splat
+            && func.ty(func.result(inst)).is_int()
+            && !counts.contains(func.result(inst))
+    });
     let splats: Vec<(Inst, Affine)> = splats
         .filter_map(|&inst| Some((inst, evolution.affine(func, func[inst].args[0], View::Wrapping)?)))
         .collect();

@@ -12,7 +12,7 @@ use crate::RemarkKind;
 use crate::analysis::cost::Estimate;
 use crate::analysis::evolution::Evolution;
 use crate::analysis::recurrences::OutsideUses;
-use crate::context::{Changed, Context};
+use crate::context::{Changed, Context, Flow};
 use crate::copy::Redefinitions;
 
 /// The most copies of a body, and the most when only the loop's test is saved.
@@ -25,8 +25,19 @@ const LARGEST_TRIP: f32 = 160.0;
 const LEAST_GAIN: f32 = 0.02;
 const LEAST_SCALAR_GAIN: f32 = 0.15;
 
-/// How many copies of a body a trip should run. If `split`, they have accumulators of their own.
-pub(crate) fn best_copies(estimate: &Estimate, split: bool, most: usize, model: &Model) -> usize {
+/// How many copies of a body, which does `size` trips, the loop should run at a time.
+pub(crate) fn best_copies(
+    func: &Function,
+    flow: &Flow,
+    counted: &Counted,
+    estimate: &Estimate,
+    size: usize,
+    model: &Model,
+) -> usize {
+    let (split, known_trips) = (counted.serial_reason().is_none(), counted.trips.constant(func));
+    let most = known_trips.map_or(usize::MAX, |trips| trips as usize / size);
+    // Such a loop may well be short and entered often. Then one more test costs more than the saved ones.
+    let may_be_short = known_trips.is_none() && flow.loops[counted.form.id].parent.is_some();
     let mut copies = 1;
     loop {
         let more = copies * 2;
@@ -40,7 +51,7 @@ pub(crate) fn best_copies(estimate: &Estimate, split: bool, most: usize, model: 
         let is_short = estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
-        if !fits || !(gains || is_held_back || is_short) {
+        if !fits || !(is_held_back || (!may_be_short && (gains || is_short))) {
             return copies;
         }
         copies = more;
@@ -64,12 +75,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
             let counted = Counted::new(func, form, &mut Evolution::new(&flow, form.id), &uses)?;
             let (estimate, split) =
                 (Estimate::of(func, &flow, form.id, cx.model), counted.serial_reason().is_none());
-            let copies = best_copies(
-                &estimate,
-                split,
-                counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize),
-                cx.model,
-            );
+            let copies = best_copies(func, &flow, &counted, &estimate, 1, cx.model);
             let [before, after] = [1, copies].map(|copies| estimate.cycles(cx.model, copies, split));
             (after < before * (1.0 - LEAST_SCALAR_GAIN))
                 .then_some((counted, copies, before, after))

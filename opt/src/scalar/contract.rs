@@ -3,11 +3,11 @@
 //! This is the only place where a result may lose a rounding. Negated factors and addends stay
 //! `fneg`s, which back ends fold into the instruction's sign forms.
 
-use hemi_ir::Opcode::{FAdd, FMul, FMulAdd, FNeg, FSub, Fma};
-use hemi_ir::{Cursor, Flags, Function, Inst, InstData, SecondaryMap, Value};
-use hemi_microarch::{Class, Shape};
+use hemi_ir::Opcode::{FAdd, FMul, FMulAdd, FNeg, FSub, Fma, Load};
+use hemi_ir::{Block, Cursor, Flags, Function, Inst, InstData, SecondaryMap, Value};
+use hemi_microarch::{Class, Model, Shape};
 
-use crate::context::{Changed, Context};
+use crate::context::{Changed, Context, Flow};
 use crate::{FpContract, RemarkKind};
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
@@ -17,18 +17,22 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     }
     let mut uses = SecondaryMap::<Value, u32>::new();
     func.blocks().iter().flat_map(|&block| func.uses(block)).for_each(|used| uses[used] += 1);
-    let mut changed = false;
+    let (flow, mut changed) = (cx.flow(func), false);
     for block in func.blocks().to_vec() {
         for inst in func.take_insts(block) {
             if is_sum(func, inst) {
                 let loc = func.loc(inst);
                 let has_fma = cx.model.micro_ops(Shape::new(Fma, func.ty(func.result(inst)).lane()))
                     == Some(&[Class::FloatFma]);
-                let mode = if has_fma { cx.options.contract } else { FpContract::Off };
+                let is_slower = has_fma && lengthens_chain(func, &flow, block, inst, cx.model);
+                let mode = if has_fma && !is_slower { cx.options.contract } else { FpContract::Off };
                 let was = func[inst].opcode;
                 if let Some(data) = contract(&mut Cursor::new(func, block, loc), inst, mode, &uses) {
                     match data.opcode {
                         Fma => cx.remark(RemarkKind::Applied, loc, || format!("fused `{was}` into `fma`")),
+                        _ if is_slower => cx.remark(RemarkKind::Declined, loc, || {
+                            "not fused: each trip would wait longer for the sum".to_owned()
+                        }),
                         _ if has_fma => cx
                             .remark(RemarkKind::Declined, loc, || "not fused: contraction is off".to_owned()),
                         _ => cx.remark(RemarkKind::Declined, loc, || {
@@ -43,6 +47,27 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         }
     }
     Changed::Code.when(changed)
+}
+
+/// Whether a sum in strict order runs from trip to trip, on a core whose `fma` takes longer than its
+/// addition. With both factors straight from memory, loads bound the loop and fusing gains nothing back.
+fn lengthens_chain(func: &Function, flow: &Flow, block: Block, sum: Inst, model: &Model) -> bool {
+    let (data, result) = (&func[sum], func.result(sum));
+    let latency = |class| model.timing(class, func.ty(result)).latency;
+    let Some(id) = flow
+        .loops
+        .innermost(block)
+        .filter(|_| data.opcode == FMulAdd && !data.flags.contains(Flags::REASSOC))
+    else {
+        return false;
+    };
+    let header = flow.loops[id].header;
+    let is_handed_back = |index: usize| {
+        flow.cfg.preds(header).iter().any(|pred| func.edges(pred.block)[pred.edge].args[index] == result)
+    };
+    latency(Class::FloatFma) > latency(Class::FloatAdd)
+        && func.params(header).iter().position(|&param| param == data.args[2]).is_some_and(is_handed_back)
+        && data.args[..2].iter().all(|&factor| func.operands_of::<1>(Load, factor).is_some())
 }
 
 /// What a sum becomes, after anything that it needs has been appended.

@@ -75,7 +75,7 @@ impl Plan {
         for mut stage in lane_counts.iter().flat_map(|&lanes| planner.stages(lanes)) {
             let (estimate, lanes) = (measure(&stage.step, cx), stage.step.trips);
             if !subject.is_outer && cx.allows(&passes::UNROLL.info) {
-                stage.copies = best_copies(&estimate, true, known_trips / lanes, cx.model);
+                stage.copies = best_copies(func, flow, &counted, &estimate, lanes, cx.model);
             }
             let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
             let margin = |best: &Stage| if best.step.trips < lanes { LEAST_GAIN_FROM_WIDTH } else { 1.0 };
@@ -89,18 +89,23 @@ impl Plan {
         }
 
         let lanes = main.step.trips;
-        let tail_lanes = match subject.is_outer {
-            true => Some(lane_counts[0]).filter(|&least| least < lanes),
-            false => (lanes >= LANES_WORTH_A_TAIL).then_some(lanes / 4),
+        let mut tails = match subject.is_outer {
+            true => vec![(lanes / 4).max(lane_counts[0]), lane_counts[0]],
+            false => vec![if lanes >= LANES_WORTH_A_TAIL { lanes / 4 } else { lanes }],
         };
+        tails.dedup();
+        tails.retain(|&tail| tail < lanes);
         // Repeating most of a wide outer step costs more than a few narrow ones.
-        main.overlaps &= !subject.is_outer || tail_lanes.is_none();
-        let is_needed = known_trips == usize::MAX || (known_trips % lanes != 0 && !main.overlaps);
-        let tail =
-            tail_lanes.filter(|_| is_needed).and_then(|lanes| planner.stages(lanes).into_iter().next());
+        main.overlaps &= !subject.is_outer || tails.is_empty();
+        let is_needed = known_trips == usize::MAX || (!known_trips.is_multiple_of(lanes) && !main.overlaps);
+        let tails: Vec<Stage> = tails
+            .into_iter()
+            .filter(|_| is_needed)
+            .map(|lanes| planner.stages(lanes).swap_remove(0))
+            .collect();
         let is_outer = subject.is_outer;
         Ok(Plan {
-            stages: [main].into_iter().chain(tail).collect(),
+            stages: [main].into_iter().chain(tails).collect(),
             counted,
             checks,
             is_outer,
