@@ -1,5 +1,5 @@
 //! Puts all 2^32 f32 values through each compiled narrowing, and compares the results with the
-//! softfloat's. It takes minutes: `cargo run --release --example sweep_f32`.
+//! softfloat's. It takes about two minutes: `cargo run --release --example sweep_f32`.
 
 #![expect(unsafe_code, reason = "it runs generated code")]
 
@@ -27,6 +27,17 @@ fn compile(target: Target, format: FloatKind, saturating: bool) -> hemi::Result<
     Compiler::new(target, Options::default()).jit(module)
 }
 
+/// Gives the code of each of some consecutive floats. Rounding is monotonic, so a run whose two ends
+/// have the same code has it throughout.
+fn fill(codes: &mut [u16], input: &[f32], encode: &impl Fn(f32) -> u16) {
+    let (first, middle) = (encode(input[0]), input.len() / 2);
+    if first == encode(input[input.len() - 1]) {
+        return codes.fill(first);
+    }
+    fill(&mut codes[..middle], &input[..middle], encode);
+    fill(&mut codes[middle..], &input[middle..], encode);
+}
+
 /// Counts the wrong results of one narrowing on each target.
 fn sweep(targets: &[Target], format: FloatKind, saturating: bool) -> hemi::Result<Vec<u64>> {
     let jits = targets.iter().map(|target| compile(target.clone(), format, saturating));
@@ -35,7 +46,8 @@ fn sweep(targets: &[Target], format: FloatKind, saturating: bool) -> hemi::Resul
     let mut wrong = vec![0; targets.len()];
     for first in (0..=u32::MAX).step_by(BLOCK) {
         let input: [f32; BLOCK] = std::array::from_fn(|index| f32::from_bits(first + index as u32));
-        let (expected, mut found) = (input.map(|value| encode(format, value.into()) as u16), [0u16; BLOCK]);
+        let [mut expected, mut found] = [[0; BLOCK]; 2];
+        fill(&mut expected, &input, &|value| encode(format, value.into()) as u16);
         for (jit, wrong) in jits.iter().zip(&mut wrong) {
             // SAFETY: this is the function's signature, and `jit` outlives the call.
             let narrow: extern "C" fn(&mut [u16; BLOCK], &[f32; BLOCK]) =

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Checks the skip normalization against ONNX Runtime's CPU kernel, and races the two on one thread.
 
-Needs `pip install -r requirements.txt`, cargo and cc. ONNX Runtime has no bf16 kernel for the CPU,
-so bf16 is checked against the formula in f64. Exits with 1 if a result is out of tolerance.
+Needs `pip install -r requirements.txt`, cargo and cc. bf16 is checked against the formula in f64.
+Exits with 1 if a result is out of tolerance.
 """
 
 import ctypes

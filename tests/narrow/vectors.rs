@@ -215,6 +215,26 @@ fn baseline_code_is_exact() {
 }
 
 #[test]
+fn objects_link_without_any_library() {
+    let mut module = Module::new();
+    for (number, group) in groups().iter().enumerate() {
+        let signature = Signature::new(&vec![group.from; group.operands[0].len()], &[group.to]);
+        let symbol = module.declare_function(&format!("f{number}"), Linkage::Global, signature).unwrap();
+        let mut b = module.build(symbol);
+        let operands = b.block_params(b.current_block()).to_vec();
+        let result = group.compute(&mut b, &operands);
+        b.ret(&[result]);
+        b.finish().unwrap();
+    }
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let target = Target::host().with_cpu("generic").unwrap();
+    std::fs::write(folder.join("narrow.o"), compiler(target, Options::default()).object(module).unwrap())
+        .unwrap();
+    let arguments = ["-shared", "-nostdlib", "-Wl,--no-undefined", "narrow.o", "-o", "narrow.so"];
+    assert!(std::process::Command::new("cc").args(arguments).current_dir(folder).status().unwrap().success());
+}
+
+#[test]
 fn a_signalling_nan_that_is_passed_stored_and_returned_keeps_its_bits() {
     for (ty, bits) in [("f16", 0x7c01), ("bf16", 0xff81), ("e5m2", 0x7d), ("f32", 0x7f80_0001)] {
         let source = format!(

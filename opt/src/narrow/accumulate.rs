@@ -14,7 +14,7 @@
 //!                                   %variance: f16 = fconvert %wide
 //! ```
 
-use hemi_ir::{Block, Cursor, Domain, Function, Imm, Inst, InstData, Loc, Opcode, Type, Value};
+use hemi_ir::{Block, Cursor, Domain, Function, Imm, Inst, InstData, Loc, Opcode, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
 use super::Accumulation;
@@ -67,8 +67,13 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
             plan.rules.insert(total, Rule::Widen);
             seeds.push((vec![total], func.inst_block(inst)));
         } else if plan.is_sum_in_memory(inst) {
+            let (place, ty) = (func.def(func[inst].args[0]), func.ty(func[inst].args[1]));
+            if !wanted && matches!(place, ValueDef::Slot(_)) {
+                // Under a rule, the slot would have become a value by now.
+                report(cx, func, func.loc(inst), "sum", ty, None);
+                continue;
+            }
             cx.remark(RemarkKind::Warning, func.loc(inst), || {
-                let ty = func.ty(func[inst].args[1]);
                 format!("this sum accumulates in {ty} in memory, where no rule can widen it: keep it in a variable")
             });
         }
