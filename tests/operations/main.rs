@@ -141,6 +141,11 @@ fn legalizing_for_avx2_keeps_results() {
 }
 
 #[test]
+fn legalizing_for_avx512_keeps_results() {
+    walk_legalized("avx512", &Model::named("sapphirerapids").unwrap());
+}
+
+#[test]
 fn legalizing_for_a_target_without_vectors_keeps_results() {
     walk_legalized("scalar", &Model::generic(Arch::Riscv64));
 }
