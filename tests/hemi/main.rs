@@ -1,5 +1,6 @@
 //! Tests of the `hemi` crate and command, in one program so that they link once.
 
+mod c_abi;
 mod c_programs;
 mod command;
 mod files;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use hemi_ir::{EntityRef, SecondaryMap};
 use regalloc2 as ra;
 
-use super::code::{Bank, BlockId, Code, Constraint, InstId, Literal, Operand, Reg, Role, Traits};
+use super::code::{Bank, BlockId, Code, Constraint, InstId, Literal, Op, Operand, Reg, Role, Traits};
 
 /// The registers that a function may use, as a bit set for each [`Bank`].
 pub(crate) struct RegisterFile {
@@ -322,6 +322,8 @@ fn collect<I>(problem: &Problem<I>, output: &ra::Output) -> Allocated {
         (_, Some(slot)) => Location::Spill(slot.index() as u32 * SLOT_BYTES),
         _ => unreachable!("every operand is allocated"),
     };
+    let copy =
+        |bank, from, to| Step::Copy { bank, bytes: if bank == Bank::Vector { 16 } else { 8 }, from, to };
     let mut allocated = Allocated {
         steps: Vec::with_capacity(problem.insts.items.len() + output.edits.len()),
         blocks: SecondaryMap::with_capacity(code.blocks.len()),
@@ -334,9 +336,7 @@ fn collect<I>(problem: &Problem<I>, output: &ra::Output) -> Allocated {
             allocated.steps.push(match item {
                 ra::InstOrEdit::Edit(&ra::Edit::Move { from, to }) => {
                     let register = from.as_reg().or(to.as_reg()).expect("a move has a register at one end");
-                    let bank = Bank::ALL[register.class() as usize];
-                    let bytes = if bank == Bank::Vector { 16 } else { 8 };
-                    Step::Copy { bank, bytes, from: location(from), to: location(to) }
+                    copy(Bank::ALL[register.class() as usize], location(from), location(to))
                 }
                 ra::InstOrEdit::Inst(index) => {
                     let inst = problem.insts.items[index.index()];
@@ -350,7 +350,11 @@ fn collect<I>(problem: &Problem<I>, output: &ra::Output) -> Allocated {
                             _ => allocations.next(),
                         }
                     }));
-                    Step::Inst(inst, first)
+                    match (&code.insts[inst].op, &allocated.locations[first as usize..]) {
+                        (Op::Copy, &[to, from]) if to == from => continue,
+                        (Op::Copy, &[to, from]) => copy(code.regs[code.operands(inst)[0].reg].bank, from, to),
+                        _ => Step::Inst(inst, first),
+                    }
                 }
             });
         }

@@ -7,6 +7,7 @@
 //! | `carried` | keeps each variable of a loop in one register |
 //! | `constants` | puts each constant in a preheader, beside its use, or in a memory operand |
 //! | `schedule` | orders each block by the model's ports and latencies |
+//! | `unpin` | copies what lives across calls to and from the registers of the convention |
 //! | `allocate` | assigns registers and spill slots |
 //! | `frame`, `layout` | lay out the stack frame and the blocks |
 //! | `assembler` | takes the target's bytes, and sizes the branches |
@@ -25,6 +26,7 @@ mod prune;
 mod schedule;
 pub(crate) mod select;
 mod switch;
+mod unpin;
 
 use hemi_ir::{Extension, Function, IntCond, Loc, Symbols, Type, Value};
 use hemi_microarch::Model;
@@ -146,6 +148,7 @@ pub(crate) fn compile<T: Target>(
     if options.schedule {
         schedule::schedule(&mut code, model, &registers, &mut remarks);
     }
+    unpin::unpin(&mut code);
     let allocated = allocate::allocate(&code, &registers).map_err(|cause| refusal(&cause))?;
     let frame = Frame::new(&code, &allocated, &registers)
         .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;

@@ -27,6 +27,9 @@ const RANK_OWN: i32 = 0;
 const RANK_EDGE: i32 = 1;
 const RANK_BACK_EDGE: i32 = 2;
 
+/// So many blocks at the start of a function may get copies of its return.
+const MAX_EARLY_BLOCKS: usize = 8;
+
 /// How well an operand suits an instruction that overwrites it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Overwrite {
@@ -61,6 +64,8 @@ pub(crate) struct Selector<'a, T: Target> {
     /// The epoch in which each load ran.
     load_epochs: Vec<u32>,
     places: SecondaryMap<BlockId, Place>,
+    /// The blocks that the entry reaches by one path, with no call.
+    early: SmallVec<[Block; MAX_EARLY_BLOCKS]>,
     /// For each loop's header, the block that enters the loop.
     preheaders: SecondaryMap<Block, Option<BlockId>>,
 }
@@ -91,6 +96,7 @@ pub(super) fn select<T: Target>(
         epoch: 0,
         load_epochs: vec![0; func.inst_capacity()],
         places: SecondaryMap::new(),
+        early: SmallVec::new(),
         preheaders: SecondaryMap::new(),
     };
     selector.create_blocks();
@@ -173,8 +179,30 @@ impl<T: Target> Selector<'_, T> {
         block.args = args;
     }
 
+    /// Whether an edge leads to a return from a block that may need no frame. It gets a return of its own.
+    fn returns_early(&self, edge: &Edge) -> bool {
+        let only_returns =
+            matches!(self.func.insts(edge.target), &[only] if self.func[only].opcode == Opcode::Return);
+        only_returns && self.early.contains(&self.block)
+    }
+
     /// Ends a machine block with a jump along an edge of the current IR block.
     pub(super) fn jump_along(&mut self, from: BlockId, edge: &Edge) {
+        if self.returns_early(edge) {
+            let passed = |&value| {
+                self.func
+                    .params(edge.target)
+                    .iter()
+                    .position(|&param| param == value)
+                    .map_or(value, |index| edge.args[index])
+            };
+            let results: SmallVec<[Value; 4]> =
+                self.func[self.func.insts(edge.target)[0]].args.iter().map(passed).collect();
+            let current = std::mem::replace(&mut self.current, from);
+            abi::return_values(self, &results);
+            self.current = current;
+            return;
+        }
         let mut target = self.machine_block(edge.target);
         if self.order.loops.headed_by(edge.target).is_some()
             && !self.order.is_back_edge(self.block, edge.target)
@@ -221,6 +249,15 @@ impl<T: Target> Selector<'_, T> {
         self.epoch += 1;
         if block == func.entry() {
             abi::receive_params(self);
+        }
+        let preds = self.order.cfg.preds(block);
+        let is_simple = |&inst: &Inst| !matches!(func[inst].opcode, Opcode::Call | Opcode::Switch);
+        if preds.len() <= 1
+            && preds.iter().all(|pred| self.early.contains(&pred.block))
+            && func.insts(block).iter().all(is_simple)
+            && self.early.len() < MAX_EARLY_BLOCKS
+        {
+            self.early.push(block);
         }
         for &inst in func.insts(block) {
             self.inst = Some(inst);

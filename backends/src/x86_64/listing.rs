@@ -38,7 +38,6 @@ pub(super) fn disassemble(function: &CompiledFunction, names: &Names, text: &mut
     options.set_hex_suffix("");
     options.set_uppercase_hex(false);
     options.set_signed_immediate_operands(true);
-    options.set_show_useless_prefixes(true);
 
     line!(text, "\t.intel_syntax noprefix");
     let mut relocations = in_code.into_iter().peekable();
@@ -48,6 +47,13 @@ pub(super) fn disassemble(function: &CompiledFunction, names: &Names, text: &mut
         }
         let relocation =
             relocations.next_if(|relocation| u64::from(relocation.offset) < instruction.next_ip());
+        // Linkers know the sequence for thread-local data by its idle prefixes.
+        let bytes = &function.code[instruction.ip() as usize..];
+        match relocation.map(|relocation| relocation.kind) {
+            Some(RelocationKind::ThreadLocal) => line!(text, "\t.byte 0x66"),
+            Some(RelocationKind::Call) if bytes[0] == 0x66 => line!(text, "\t.byte 0x66,0x66,0x48"),
+            _ => {}
+        }
         let mut spelled = String::new();
         if instruction.op0_kind() == OpKind::NearBranch64 {
             formatter.format_mnemonic(instruction, &mut spelled);

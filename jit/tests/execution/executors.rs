@@ -14,11 +14,8 @@ use crate::Call;
 
 /// Says, past the capture of the test's output, what could not be run.
 pub fn report_skip(features: &str) {
-    writeln!(
-        std::io::stderr(),
-        "skipped: code for {features}, which neither this machine nor an emulator runs"
-    )
-    .unwrap();
+    let line = format!("skipped: code for {features}, which neither this machine nor an emulator runs\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn name<'a>(module: &'a Module, call: &Call) -> &'a str {

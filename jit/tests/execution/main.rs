@@ -8,6 +8,7 @@
 
 mod executors;
 mod flow;
+mod loading;
 mod program;
 mod random;
 mod shapes;

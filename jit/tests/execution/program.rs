@@ -94,7 +94,7 @@ impl<'a> Program<'a> {
                 return self.func.vector_constant(ty, lanes);
             }
             2 if !known.is_empty() => return self.random.pick(&known),
-            ..6 => self.input(ty),
+            1..6 => self.input(ty),
             _ => {
                 let by_opcode = &self.legal.giving[&ty];
                 let shapes = &by_opcode[self.random.below(by_opcode.len())];

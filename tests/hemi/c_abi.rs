@@ -1,0 +1,150 @@
+//! hemi's objects among a C compiler's: random signatures in both directions, shared libraries, and
+//! listings that assemble.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
+
+use crate::{clang, hemi, root, succeed};
+
+const FLAGS: [&str; 4] = ["-w", "-O2", "-ffp-contract=off", "-fPIC"];
+
+/// A C type, and the expressions for its scalars within a variable `@`.
+const TYPES: &[(&str, &[&str])] = &[
+    ("_Bool", &["@"]),
+    ("signed char", &["@"]),
+    ("unsigned short", &["@"]),
+    ("int", &["@"]),
+    ("long", &["@"]),
+    ("__int128", &["@"]),
+    ("_Float16", &["@"]),
+    ("float", &["@"]),
+    ("double", &["@"]),
+    ("float __attribute__((vector_size(16)))", &["@[0]", "@[3]"]),
+    ("short __attribute__((vector_size(8)))", &["@[0]", "@[3]"]),
+    ("double __attribute__((vector_size(32)))", &["@[0]", "@[3]"]),
+    ("struct { char a, b, c; }", &["@.a", "@.c"]),
+    ("struct { float x, y, z; }", &["@.x", "@.y", "@.z"]),
+    ("struct { _Float16 x, y; int n; }", &["@.x", "@.y", "@.n"]),
+    ("struct { double x; long n; }", &["@.x", "@.n"]),
+    ("struct { long a, b; }", &["@.a", "@.b"]),
+    ("struct { int a[7]; }", &["@.a[0]", "@.a[6]"]),
+    ("struct { _Alignas(64) char a[3]; }", &["@.a[0]", "@.a[2]"]),
+    ("struct { char a[1001]; }", &["@.a[0]", "@.a[1000]"]),
+];
+/// The types before this one are promoted as variable arguments, and so is `float`.
+const FIRST_UNPROMOTED: usize = 3;
+
+/// The C of some functions, and of a `main` that calls them and counts the values that differ.
+fn callees_and_caller(mut seed: u64) -> [String; 2] {
+    let mut below = |limit: usize| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (seed >> 33) as usize % limit
+    };
+    let mut header = String::from("#include <stdarg.h>\n#include <stdio.h>\nextern int wrong, calls;\n");
+    TYPES.iter().enumerate().for_each(|(index, (ty, _))| writeln!(header, "typedef {ty} T{index};").unwrap());
+    let (mut callees, mut caller) = (String::new(), String::new());
+    for function in 0..60 {
+        let count = 1 + below(20);
+        let fixed = if below(3) == 0 { 1 + below(count) } else { count };
+        let promoted = |ty: usize| ty < FIRST_UNPROMOTED || TYPES[ty].0 == "float";
+        let mut pick = |index: usize| loop {
+            let ty = below(TYPES.len());
+            // In a variadic function LLVM passes even a named 32-byte vector on the stack, against the ABI.
+            let disputed = index < fixed && TYPES[ty].0.contains("size(32)");
+            if fixed == count || index == count || !disputed && (index + 1 < fixed || !promoted(ty)) {
+                return (ty, below(200) as i32 - 100);
+            }
+        };
+        // The result comes last.
+        let values: Vec<_> = (0..=count).map(&mut pick).collect();
+        let each = |index: usize, line: &dyn Fn(&str, String) -> String| -> String {
+            let (ty, first) = values[index];
+            let places = TYPES[ty].1.iter().map(|place| place.replace('@', &format!("v{index}")));
+            places.zip(first..).map(|(place, n)| line(&place, format!("(__typeof__({place})){n}"))).collect()
+        };
+        let declare = |index: usize| format!("T{} v{index}", values[index].0);
+        let make = |index| declare(index) + ";" + &each(index, &|place, value| format!("{place} = {value};"));
+        let check = |index| each(index, &|place, value| format!("wrong += {place} != {value};"));
+
+        let params: Vec<_> = (0..fixed).map(declare).chain((fixed < count).then(|| "...".into())).collect();
+        let prototype = format!("T{} f{function}({})", values[count].0, params.join(", "));
+        writeln!(header, "{prototype};").unwrap();
+        writeln!(callees, "{prototype} {{ calls++;").unwrap();
+        if fixed < count {
+            writeln!(callees, "va_list list; va_start(list, v{});", fixed - 1).unwrap();
+        }
+        (fixed..count)
+            .for_each(|i| writeln!(callees, "{} = va_arg(list, T{});", declare(i), values[i].0).unwrap());
+        writeln!(
+            callees,
+            "{} {} return v{count}; }}",
+            (0..count).map(check).collect::<String>(),
+            make(count)
+        )
+        .unwrap();
+        let args: Vec<_> = (0..count).map(|index| format!("v{index}")).collect();
+        let (made, call) =
+            ((0..count).map(make).collect::<String>(), format!("f{function}({})", args.join(", ")));
+        writeln!(caller, "{{ {made} {} = {call}; {} }}", declare(count), check(count)).unwrap();
+    }
+    let main = format!("int wrong, calls; int main(void) {{ {caller} printf(\"%d %d\", calls, wrong); }}");
+    [header.clone() + &callees, header + &main]
+}
+
+/// Compiles C with clang's frontend and hemi.
+fn compile(source: &Path, clang_flags: &[&str], hemi_flags: &[&str], output: &Path) {
+    let ir = output.with_extension("ll");
+    let unoptimized = ["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o"];
+    succeed(clang().args(FLAGS).args(clang_flags).args(unoptimized).args([&ir, source]));
+    succeed(hemi().arg("compile").args(hemi_flags).arg(&ir).arg("-o").arg(output));
+}
+
+#[test]
+fn random_signatures_pass_between_hemi_and_clang() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    for (seed, arch, level) in [(1, "-march=x86-64", "-O0"), (2, "-march=x86-64-v3", "-O2")] {
+        let sides = ["callees", "caller"];
+        for (side, source) in sides.into_iter().zip(callees_and_caller(seed)) {
+            std::fs::write(path(&format!("{side}.c")), source).unwrap();
+        }
+        for [ours, theirs] in [sides, [sides[1], sides[0]]] {
+            compile(&path(&format!("{ours}.c")), &[arch], &[level], &path("ours.o"));
+            let inputs = [path("ours.o"), path(&format!("{theirs}.c"))];
+            succeed(clang().args(FLAGS).arg(arch).args(inputs).arg("-o").arg(path("program")));
+            let printed =
+                succeed(Command::new("qemu-x86_64").args(["-cpu", "Haswell,check=off"]).arg(path("program")));
+            assert_eq!(printed, "60 0", "hemi compiles the {ours} for {arch}");
+        }
+    }
+}
+
+/// The programs run the same from a shared library, from an assembled listing and in the JIT.
+#[test]
+fn frames_and_symbols_work_in_every_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let link = |arguments: &str| succeed(clang().current_dir(&folder).args(arguments.split(' ')));
+    let run = || succeed(Command::new(path("program")).env("LD_LIBRARY_PATH", folder.path()));
+    for name in ["frames", "symbols"] {
+        let source = root().join(format!("tests/c/{name}.c"));
+        succeed(clang().args(FLAGS).arg(&source).arg("-o").arg(path("program")));
+        let expected = run();
+
+        compile(&source, &[], &[], &path("code.o"));
+        link("-shared code.o -o libcode.so -Wl,--fatal-warnings,-z,text");
+        link("-L. -lcode -o program");
+        assert_eq!(run(), expected, "{name} in a shared library");
+        let headers = succeed(Command::new("objdump").arg("-p").arg(path("libcode.so")));
+        assert!(headers.contains("STACK") && !headers.contains("rwx"), "{headers}");
+
+        assert_eq!(succeed(hemi().arg("run").arg(path("code.ll"))), expected, "{name} in the JIT");
+    }
+    let source = root().join("tests/c/control.c");
+    succeed(clang().args(FLAGS).arg(&source).arg("-lm").arg("-o").arg(path("program")));
+    let expected = run();
+    compile(&source, &[], &["--emit", "asm"], &path("listing.s"));
+    link("listing.s -lm -o program");
+    assert_eq!(run(), expected, "an assembled listing");
+}
