@@ -280,12 +280,18 @@ impl<T: Target> Selector<'_, T> {
 
     fn select_branch(&mut self, condition: Value) {
         T::branch(self, condition);
-        for edge in self.func.edges(self.block) {
-            let direct = edge.args.is_empty() && self.order.cfg.preds(edge.target).len() == 1;
+        let edges = self.func.edges(self.block);
+for (edge, other) in edges.iter().zip(edges.iter().rev()) { let direct = edge.args.is_empty() && self.order.cfg.preds(edge.target).len() == 1;
             let successor = if direct { self.machine_block(edge.target) } else { self.edge_block(edge) };
-            self.code.blocks[self.current].successors.push(successor);
-        }
-    }
+            // The moves for skipping a loop stay out of the way into it.
+self.code.blocks[successor].cold |= !direct && self.enters_loop(other) && !self.enters_loop(edge) && !self.order.is_back_edge(self.block, edge.target);
+self.code.blocks[self.current].successors.push(successor); } }
+
+/// Whether an edge leads to the header of another loop, or to a block that only goes there.
+fn enters_loop(&self, edge: &Edge) -> bool {
+let enters = |from, to| self.order.loops.headed_by(to).is_some() && !self.order.is_back_edge(from, to);
+enters(self.block, edge.target) || matches!(self.func.edges(edge.target), [only] if enters(edge.target, only.target))
+}
 
     fn finish(mut self) -> Code<T::Inst> {
         // A switch may leave out edges, and so blocks, that it can never take.
