@@ -143,6 +143,8 @@ impl Compiler {
         let backend = hemi_backends::Options {
             schedule: runs(SCHEDULE),
             align_loops: runs(ALIGN_LOOPS),
+            sibling_calls: self.options.passes.level >= crate::Level::O2,
+            debug_info: self.options.debug_info,
             interposable,
             remarks,
         };

@@ -27,6 +27,8 @@ pub struct Jit {
     image: Image,
     target: Target,
     signatures: HashMap<String, Signature>,
+    /// The names of the constructors and of the destructors, in the order of running.
+    hooks: [Vec<String>; 2],
     trampolines: Mutex<HashMap<Signature, Arc<Jit>>>,
 }
 
@@ -35,7 +37,9 @@ impl Jit {
         let symbols = module.functions.iter().map(|func| &module.symbols[func.symbol]);
         let signatures =
             symbols.filter_map(|data| Some((data.name().to_owned(), data.function()?.signature.clone())));
-        Jit { image, target, signatures: signatures.collect(), trampolines: Mutex::default() }
+        let name = |symbol| module.symbols[symbol].name().to_owned();
+        let hooks = module.constructors_and_destructors().map(|list| list.into_iter().map(name).collect());
+        Jit { image, target, hooks, signatures: signatures.collect(), trampolines: Mutex::default() }
     }
 
     /// The address of a function or of data, valid while the `Jit` lives. Functions follow the C ABI.
@@ -94,6 +98,7 @@ impl Jit {
     }
 
     /// Runs a C `main` with these arguments, the program's name first, and gives its exit status.
+    /// The module's constructors run before it, and its destructors if it returns.
     ///
     /// # Errors
     ///
@@ -112,7 +117,11 @@ impl Jit {
         let argv = table.as_mut_ptr() as u64;
         let no_environment = argv + 8 * arguments.len() as u64;
         // SAFETY: the C ABI lets a function ignore arguments, and the caller vouches for the function.
-        let status = unsafe { self.image.call(function, &[arguments.len() as u64, argv, no_environment]) };
+        let call =
+            |name: &str| unsafe { self.image.call(name, &[arguments.len() as u64, argv, no_environment]) };
+        self.hooks[0].iter().for_each(|name| _ = call(name));
+        let status = call(function);
+        self.hooks[1].iter().for_each(|name| _ = call(name));
         Ok(status.filter(|_| !self.signatures[function].results.is_empty()).unwrap_or(0) as i32)
     }
 

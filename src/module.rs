@@ -224,6 +224,32 @@ impl Module {
         Ok(())
     }
 
+    /// Makes a function of no parameters, which the module defines, run before `main`. Lower
+    /// priorities run first; C's default is 65535.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is not a function of this module.
+    pub fn set_constructor(&mut self, function: Symbol, priority: u16) -> Result<()> {
+        self.function_mut(function).map(|decl| decl.constructor = Some(priority))
+    }
+
+    /// Like [`Module::set_constructor`], but the function runs after `main`, and lower priorities last.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is not a function of this module.
+    pub fn set_destructor(&mut self, function: Symbol, priority: u16) -> Result<()> {
+        self.function_mut(function).map(|decl| decl.destructor = Some(priority))
+    }
+
+    fn function_mut(&mut self, function: Symbol) -> Result<&mut hemi_ir::FunctionDecl> {
+        match &mut self.symbol_mut(function)?.kind {
+            SymbolKind::Function(decl) => Ok(decl),
+            SymbolKind::Data(_) => Err(Error::new("the symbol is data, not a function")),
+        }
+    }
+
     /// Says who else can name a symbol. The optimizer drops a local one that nothing uses.
     ///
     /// # Errors

@@ -20,7 +20,8 @@ pub struct CompiledFunction {
     pub constants_align: u32,
     /// The fields that depend on addresses. Those of each piece are in rising order.
     pub relocations: Vec<Relocation>,
-    /// The offsets in the code at which the source location changes, in rising order.
+    /// With [`Options::debug_info`](crate::Options::debug_info), the offsets in the code at which the
+    /// source location changes, in rising order.
     pub lines: Vec<(u32, Loc)>,
     /// What the passes did and declined, if [`Options::remarks`](crate::Options::remarks) is set.
     pub remarks: Vec<Remark>,

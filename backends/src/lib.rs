@@ -8,6 +8,7 @@
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
 mod compiled;
+mod debug;
 mod listing;
 mod machine;
 mod object;
@@ -31,13 +32,24 @@ pub struct Options {
     /// Whether a definition in another shared library may take the place of a global one here, so
     /// that its address must come from the global offset table. The JIT has no need of that.
     pub interposable: bool,
+    /// Whether a call whose results are returned at once becomes a jump, where nothing can tell.
+    pub sibling_calls: bool,
+    /// Whether to keep the source line of each instruction, which gives an object DWARF sections.
+    pub debug_info: bool,
     /// Whether to report what the scheduler and the loop aligner did and declined.
     pub remarks: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { schedule: true, align_loops: true, interposable: true, remarks: false }
+        Options {
+            schedule: true,
+            align_loops: true,
+            interposable: true,
+            sibling_calls: true,
+            debug_info: false,
+            remarks: false,
+        }
     }
 }
 
@@ -83,6 +95,21 @@ pub fn write_object(
     model: &Model,
 ) -> Result<Vec<u8>, Diagnostic> {
     object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?)
+}
+
+/// Writes an object that tells a debugger of functions that lie one after the other, each at the
+/// next multiple of its alignment, from `address` on.
+///
+/// # Errors
+///
+/// If there is no back end for the model.
+pub fn write_debug_object(
+    module: &Module,
+    functions: &[CompiledFunction],
+    model: &Model,
+    address: u64,
+) -> Result<Vec<u8>, Diagnostic> {
+    object::write_for_debugger(module, functions, backend(model.arch).map_err(Diagnostic::new)?, address)
 }
 
 /// Writes the module's data and its compiled functions as assembly text.

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use hemi_ir::{Data, Initializer, Linkage, Module, SymbolData};
 use object::write::StandardSection;
 
-use crate::object::section_of;
+use crate::object::{hooks, section_of};
 use crate::{CompiledFunction, Piece, Referent};
 
 /// Appends the lines of a function's instructions to the text.
@@ -74,6 +74,13 @@ pub(crate) fn write(module: &Module, functions: &[CompiledFunction], disassemble
             write_header(&mut text, symbol, data.align.bytes());
             write_contents(&mut text, contents, module);
         }
+    }
+    for (symbol, section) in hooks(module) {
+        line!(
+            text,
+            "\t.section {section},\"aw\"\n\t.balign 8\n\t.quad {}",
+            quoted(module.symbols[symbol].name())
+        );
     }
     line!(text, "\t.section .note.GNU-stack,\"\",@progbits");
     text

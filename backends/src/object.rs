@@ -1,21 +1,27 @@
 //! Writes position-independent ELF objects.
 
+use std::mem::offset_of;
+
+use gimli::write::RelocationTarget;
 use hemi_ir::{Data, Diagnostic, Initializer, Linkage, Module, SecondaryMap, Symbol, SymbolData};
 use object::elf::{self, RelocationType};
 use object::write::{self, Object, SectionId, StandardSection, SymbolId, SymbolSection};
 use object::{
-    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionKind, SymbolFlags, SymbolKind,
-    SymbolScope,
+    Architecture, BinaryFormat, Endianness, RelocationFlags, SectionFlags, SectionKind, SymbolFlags,
+    SymbolKind, SymbolScope,
 };
 use rustc_hash::FxHashMap;
 
-use crate::{Backend, CompiledFunction, Piece, Referent, RelocationKind, UnwindTable};
+use crate::unwind::frame_table;
+use crate::{Backend, CompiledFunction, Piece, Referent, RelocationKind, UnwindTable, debug};
 
 /// How ELF spells a target.
 pub(crate) struct Elf {
     pub(crate) architecture: Architecture,
     /// The relocation that stores a 64-bit address.
     pub(crate) address: RelocationType,
+    /// The one that stores a 32-bit offset into a debug section.
+    pub(crate) offset: RelocationType,
     pub(crate) relocation: fn(RelocationKind) -> RelocationType,
 }
 
@@ -43,6 +49,8 @@ struct Writer<'a> {
     library: FxHashMap<&'static str, SymbolId>,
 }
 
+type SectionHeader = elf::SectionHeader64<Endianness>;
+
 /// A place in a section.
 type Place = (SectionId, u64);
 
@@ -55,9 +63,7 @@ pub(crate) fn write(
         let message = format!("ELF cannot hold the name {:?}, which has a zero byte", symbol.name());
         return Err(module.files.diagnostic(symbol.loc, message));
     }
-    let object = Object::new(BinaryFormat::Elf, backend.elf.architecture, Endianness::Little);
-    let (symbols, library) = Default::default();
-    let mut writer = Writer { module, elf: &backend.elf, object, symbols, library };
+    let mut writer = Writer::new(module, backend);
 
     let places: Vec<_> = functions.iter().map(|function| writer.define_function(function)).collect();
     let data = writer.define_data()?;
@@ -74,12 +80,102 @@ pub(crate) fn write(
         let table = UnwindTable::describe(functions, (backend.unwind)());
         writer.add_unwind_table(&table, places.iter().map(|[code, _]| *code));
     }
+    for (symbol, section) in hooks(module) {
+        let target = (writer.reference(symbol)?, 0);
+        let sh_type = if section.starts_with(".init") { elf::SHT_INIT_ARRAY } else { elf::SHT_FINI_ARRAY };
+        let section = writer.object.add_section(Vec::new(), section.into_bytes(), SectionKind::Data);
+        writer.object.section_mut(section).flags =
+            SectionFlags::Elf { sh_type, sh_flags: elf::SHF_ALLOC | elf::SHF_WRITE };
+        writer.object.append_section_data(section, &[0; 8], 8);
+        writer.relocate((section, 0), writer.elf.address, target);
+    }
+    if functions.iter().any(|function| !function.lines.is_empty()) {
+        writer.add_debug_sections(functions, &places, backend)?;
+    }
     // Without this note, linkers make the stack executable.
     writer.object.add_section(Vec::new(), b".note.GNU-stack".to_vec(), SectionKind::Other);
-    writer.object.write().map_err(|error| Diagnostic::new(format!("cannot write the object: {error}")))
+    writer.object.write().map_err(cannot_write)
+}
+
+fn cannot_write(error: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("cannot write the object: {error}"))
+}
+
+/// Each constructor and destructor, with the section in which the C library finds its address.
+pub(crate) fn hooks(module: &Module) -> Vec<(Symbol, String)> {
+    let [constructors, destructors] = module.constructors_and_destructors();
+    let section = |list, priority| match priority {
+        Some(priority) if priority != u16::MAX => format!(".{list}_array.{priority:05}"),
+        _ => format!(".{list}_array"),
+    };
+    let decl = |symbol: Symbol| module.symbols[symbol].function().expect("a hook is a function");
+    let before = constructors.into_iter().map(|symbol| (symbol, section("init", decl(symbol).constructor)));
+    // The destructors of a section run from its end.
+    before
+        .chain(destructors.into_iter().rev().map(|symbol| (symbol, section("fini", decl(symbol).destructor))))
+        .collect()
+}
+
+pub(crate) fn write_for_debugger(
+    module: &Module,
+    functions: &[CompiledFunction],
+    backend: &Backend,
+    address: u64,
+) -> Result<Vec<u8>, Diagnostic> {
+    let mut writer = Writer::new(module, backend);
+    let places: Vec<_> = functions.iter().map(|function| [writer.define_code(function); 2]).collect();
+    writer.add_debug_sections(functions, &places, backend)?;
+    let mut bytes = writer.object.write().map_err(cannot_write)?;
+    // The writer gives no section an address. That of the code is in the header after the null one.
+    let headers = &bytes[offset_of!(elf::FileHeader64<Endianness>, e_shoff)..];
+    let headers = u64::from_le_bytes(*headers.first_chunk().expect("the file has its header")) as usize;
+    let field = headers + size_of::<SectionHeader>() + offset_of!(SectionHeader, sh_addr);
+    bytes[field..field + 8].copy_from_slice(&address.to_le_bytes());
+    Ok(bytes)
 }
 
 impl<'a> Writer<'a> {
+    fn new(module: &'a Module, backend: &'a Backend) -> Writer<'a> {
+        let object = Object::new(BinaryFormat::Elf, backend.elf.architecture, Endianness::Little);
+        let (symbols, library) = Default::default();
+        Writer { module, elf: &backend.elf, object, symbols, library }
+    }
+
+    fn add_debug_sections(
+        &mut self,
+        functions: &[CompiledFunction],
+        places: &[[Place; 2]],
+        backend: &Backend,
+    ) -> Result<(), Diagnostic> {
+        let offsets: Vec<_> = places.iter().map(|[(_, offset), _]| *offset).collect();
+        let frames = frame_table(functions, (backend.unwind)());
+        let sections = debug::describe(self.module, functions, &offsets, &frames).map_err(cannot_write)?;
+        let mut ids = FxHashMap::default();
+        for (name, contents) in &sections {
+            let section = self.object.add_section(Vec::new(), name.name().into(), SectionKind::Debug);
+            self.object.append_section_data(section, contents.bytes.slice(), 1);
+            ids.insert(*name, section);
+        }
+        for (name, contents) in &sections {
+            for relocation in &contents.relocations {
+                let (section, offset) = match relocation.target {
+                    RelocationTarget::Symbol(function) => places[function][0],
+                    RelocationTarget::Section(other) => (ids[&other], 0),
+                };
+                let target = (self.object.section_symbol(section), offset as i64 + relocation.addend);
+                let kind = if relocation.size == 8 { self.elf.address } else { self.elf.offset };
+                self.relocate((ids[name], relocation.offset as u64), kind, target);
+            }
+        }
+        Ok(())
+    }
+
+    fn define_code(&mut self, function: &CompiledFunction) -> Place {
+        let place = self.append(StandardSection::Text, &function.code, function.code_align.into());
+        self.define(function.symbol, place, function.code.len() as u64);
+        place
+    }
+
     fn append(&mut self, section: StandardSection, bytes: &[u8], align: u64) -> Place {
         let section = self.object.section_id(section);
         (section, self.object.append_section_data(section, bytes, align))
@@ -87,8 +183,7 @@ impl<'a> Writer<'a> {
 
     /// Returns where the code and the constants went.
     fn define_function(&mut self, function: &CompiledFunction) -> [Place; 2] {
-        let code = self.append(StandardSection::Text, &function.code, function.code_align.into());
-        self.define(function.symbol, code, function.code.len() as u64);
+        let code = self.define_code(function);
         if function.constants.is_empty() {
             return [code; 2];
         }

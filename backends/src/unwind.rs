@@ -48,6 +48,19 @@ impl RelocateWriter for DwarfSection {
     }
 }
 
+/// The rules for unwinding each function. The symbol of an address is the index of its function.
+pub(crate) fn frame_table(functions: &[CompiledFunction], common: CommonInformationEntry) -> FrameTable {
+    let mut table = FrameTable::default();
+    let common = table.add_cie(common);
+    for (symbol, function) in functions.iter().enumerate() {
+        let start = Address::Symbol { symbol, addend: 0 };
+        let mut entry = FrameDescriptionEntry::new(start, function.code.len() as u32);
+        function.unwind.iter().for_each(|(offset, step)| entry.add_instruction(*offset, step.clone()));
+        table.add_fde(common, entry);
+    }
+    table
+}
+
 impl UnwindTable {
     /// Describes functions that were compiled for an architecture.
     ///
@@ -63,14 +76,7 @@ impl UnwindTable {
         mut common: CommonInformationEntry,
     ) -> UnwindTable {
         common.fde_address_encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4;
-        let mut table = FrameTable::default();
-        let common = table.add_cie(common);
-        for (symbol, function) in functions.iter().enumerate() {
-            let start = Address::Symbol { symbol, addend: 0 };
-            let mut entry = FrameDescriptionEntry::new(start, function.code.len() as u32);
-            function.unwind.iter().for_each(|(offset, step)| entry.add_instruction(*offset, step.clone()));
-            table.add_fde(common, entry);
-        }
+        let table = frame_table(functions, common);
         let mut section = EhFrame(DwarfSection::default());
         table.write_eh_frame(&mut section).expect("frames are described by multiples of the word size");
         let mut starts = vec![0; functions.len()];

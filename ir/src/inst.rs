@@ -84,7 +84,8 @@ pub enum Imm {
 }
 
 bitflags! {
-    /// Promises and permissions on an instruction. Dropping one is always correct.
+    /// Promises and permissions on an instruction. Dropping one is always correct, but for `TAIL`
+    /// and `RETURNS_TWICE`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u16 {
         /// The signed result does not wrap.
@@ -111,6 +112,11 @@ bitflags! {
         const READ_ONLY = 1 << 10;
         /// The callee returns, and its results depend on its arguments alone.
         const PURE = 1 << 11;
+        /// The call must replace the caller's frame. Its results are returned at once, and the
+        /// callee touches none of the caller's stack.
+        const TAIL = 1 << 12;
+        /// The call may return again later, as `setjmp` does.
+        const RETURNS_TWICE = 1 << 13;
     }
 }
 
@@ -126,7 +132,8 @@ impl Flags {
         .union(Flags::NO_INF)
         .union(Flags::NO_SIGNED_ZERO)
         .union(Flags::APPROX);
-    pub(crate) const CALL: Flags = Flags::READ_ONLY.union(Flags::PURE);
+    pub(crate) const CALL: Flags =
+        Flags::READ_ONLY.union(Flags::PURE).union(Flags::TAIL).union(Flags::RETURNS_TWICE);
 }
 
 bitflags! {

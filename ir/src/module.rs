@@ -45,6 +45,10 @@ pub struct FunctionDecl {
     pub signature: Signature,
     /// Whether calls are inlined.
     pub inlining: Inlining,
+    /// If it is defined here and runs before `main`, its priority. Lower ones run first.
+    pub constructor: Option<u16>,
+    /// If it is defined here and runs after `main`, its priority. Lower ones run last.
+    pub destructor: Option<u16>,
 }
 
 /// Eight bytes of data that hold an address.
@@ -203,6 +207,18 @@ pub struct Module {
 }
 
 impl Module {
+    /// The functions that run before `main` and those that run after it, each in the order of running.
+    pub fn constructors_and_destructors(&self) -> [Vec<Symbol>; 2] {
+        let in_order = |priority: fn(&FunctionDecl) -> Option<u16>| -> Vec<Symbol> {
+            let ranked =
+                |func: &Function| Some((priority(self.symbols[func.symbol].function()?)?, func.symbol));
+            let mut all: Vec<_> = self.functions.iter().filter_map(ranked).collect();
+            all.sort_unstable();
+            all.into_iter().map(|(_, symbol)| symbol).collect()
+        };
+        [in_order(|decl| decl.constructor), in_order(|decl| decl.destructor).into_iter().rev().collect()]
+    }
+
     /// The body of the function with this name. It takes time in step with the number of functions.
     pub fn function(&self, name: &str) -> Option<&Function> {
         let symbol = self.symbols.lookup(name)?;

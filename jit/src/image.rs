@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::io;
 use std::sync::Arc;
 
-use hemi_backends::{CompiledFunction, Piece, Referent, RelocationKind, UnwindTable};
+use hemi_backends::{CompiledFunction, Piece, Referent, RelocationKind, UnwindTable, write_debug_object};
 use hemi_ir::{Diagnostic, Initializer, Linkage, Module, Symbol};
 use hemi_microarch::{Arch, Model};
 use rustc_hash::FxHashMap;
@@ -13,11 +13,13 @@ use crate::mapping::Mapping;
 use crate::plan::{Plan, defined_data};
 use crate::process::{self, RegisteredFrames};
 use crate::thread_data::{self, ThreadData, Variable};
+use crate::tools::{DebugObject, list_for_perf};
 
 /// Functions and data in memory, ready to run. Dropping it frees them.
 pub struct Image {
     // Fields are dropped in order, and the unwinder must forget the table before it is unmapped.
     _frames: Option<RegisteredFrames>,
+    _debug_object: Option<DebugObject>,
     _mapping: Mapping,
     _variables: Vec<Arc<Variable>>,
     addresses: FxHashMap<Box<str>, usize>,
@@ -66,6 +68,16 @@ impl Image {
         mapping.seal(0..plan.code_end, true).map_err(no_memory)?;
         mapping.seal(plan.code_end..plan.read_only_end, false).map_err(no_memory)?;
 
+        let has_lines = functions.iter().any(|function| !function.lines.is_empty());
+        let debug_object =
+            has_lines.then(|| write_debug_object(module, functions, model, linker.start as u64));
+        let debug_object = debug_object.transpose()?.map(DebugObject::new);
+        let ranges = functions.iter().zip(&plan.pieces).map(|(function, [code, _])| {
+            (linker.start + code, function.code.len(), module.symbols[function.symbol].name())
+        });
+        list_for_perf(ranges)
+            .map_err(|error| Diagnostic::new(format!("cannot write the map for perf: {error}")))?;
+
         // SAFETY: the table was just written, with zeros after it, and is sealed. `Image` drops the
         // registration before the mapping.
         let frames = (!functions.is_empty())
@@ -79,6 +91,7 @@ impl Image {
         });
         Ok(Image {
             _frames: frames,
+            _debug_object: debug_object,
             _mapping: mapping,
             _variables: variables,
             addresses: addresses.collect(),

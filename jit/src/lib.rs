@@ -11,6 +11,7 @@ mod mapping;
 mod plan;
 mod process;
 mod thread_data;
+mod tools;
 
 pub use guarded::GuardedBuffer;
 pub use image::Image;

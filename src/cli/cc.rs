@@ -107,6 +107,11 @@ impl Request {
                     request.own_options.push(level.to_owned());
                     request.options.push(argument);
                 }
+                "-g" => {
+                    request.own_options.retain(|option| option != "-g");
+                    request.own_options.extend((argument != "-g0").then(|| "-g".to_owned()));
+                    request.options.push(argument);
+                }
                 "-l" => request.inputs.push((format!("-l{}", value()), false)),
                 _ if argument.starts_with("-Wl,") => request.inputs.push((argument, false)),
                 _ if argument.starts_with("-fsanitize=")
@@ -178,7 +183,7 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
             output = folder.path().join(format!("{index}.o"));
             rest.push(output.clone().into());
         }
-        compile(module, &settings, Product { emit: request.stop, locations: false }, &output)?;
+        compile(module, &settings, Product { emit: request.stop }, &output)?;
     }
     let mut last_step = clang()?;
     match request.stop {

@@ -31,9 +31,6 @@ pub struct Product {
     /// What to write [default: obj]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Emit>,
-    /// Keep source locations in IR output
-    #[arg(short = 'g')]
-    pub locations: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,12 +46,14 @@ pub enum Emit {
 }
 
 impl Product {
-    pub fn make(self, compiler: &mut Compiler, module: Module) -> hemi::Result<Vec<u8>> {
+    pub fn make(self, settings: &Settings, compiler: &mut Compiler, module: Module) -> hemi::Result<Vec<u8>> {
         Ok(match self.emit.unwrap_or(Emit::Obj) {
             Emit::Obj => compiler.object(module)?,
             Emit::Asm => compiler.assembly(module)?.into_bytes(),
             Emit::Bitcode => compiler.optimize(module)?.to_bitcode(),
-            Emit::Ir if self.locations => compiler.optimize(module)?.to_string_with_locations().into_bytes(),
+            Emit::Ir if settings.debug_info => {
+                compiler.optimize(module)?.to_string_with_locations().into_bytes()
+            }
             Emit::Ir => compiler.optimize(module)?.to_string().into_bytes(),
         })
     }
@@ -69,9 +68,6 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
             "the output would replace the input, {}",
             input.display()
         )));
-    }
-    if product.locations && matches!(product.emit, None | Some(Emit::Obj | Emit::Asm)) {
-        eprintln!("warning: -g only affects IR output: objects have unwind tables, and no other debug data");
     }
     let input = Input::read(input)?;
     if let Some(path) = html {
@@ -96,7 +92,7 @@ fn write_page(module: Module, settings: &Settings, path: &Path) -> Result<()> {
 
 pub fn compile(input: Input, settings: &Settings, product: Product, output: &Path) -> Result<ExitCode> {
     let mut compiler = settings.compiler(&input.module)?;
-    let bytes = product.make(&mut compiler, input.module);
+    let bytes = product.make(settings, &mut compiler, input.module);
     eprint!("{}", settings.show(compiler.take_report(), input.time));
     if output == Path::new("-") {
         return crate::print(&bytes?);

@@ -140,7 +140,7 @@ fn check_output(
         }
         product.emit.get_or_insert(Emit::Ir);
         let mut compiler = settings.compiler(module).map_err(|error| header.error(error))?;
-        let output = product.make(&mut compiler, module.clone())?;
+        let output = product.make(&settings, &mut compiler, module.clone())?;
         let output =
             settings.show(compiler.take_report(), Duration::ZERO) + &String::from_utf8_lossy(&output);
 

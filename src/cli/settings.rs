@@ -28,6 +28,9 @@ pub struct Settings {
     /// 0: no passes; 1: the scalar passes; 2 or 3: all [default: 2]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(0..=3))]
     pub level: Option<u8>,
+    /// Keep source locations: as line tables for debuggers, or in IR output
+    #[arg(short = 'g')]
+    pub debug_info: bool,
     /// Where a multiplication and an addition may fuse [default: on]
     #[arg(long, value_name = "WHERE")]
     pub fp_contract: Option<Contraction>,
@@ -147,6 +150,7 @@ impl Settings {
 
     pub fn options(&self) -> hemi::Result<Options> {
         let mut options = Options::default()
+            .debug_info(self.debug_info)
             .level(match self.level {
                 Some(0) => Level::O0,
                 Some(1) => Level::O1,

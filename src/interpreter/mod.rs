@@ -102,7 +102,17 @@ impl<'m> Interpreter<'m> {
         let (argv, no_environment) = (start, start + table.len() as u64 - 8);
         let argc = interp::Datum::new(Type::I32, arguments.len() as u128);
         let values = [argc, interp::Datum::address(argv), interp::Datum::address(no_environment)];
-        match self.machine.call(function, &values[..count]) {
+        let module = self.module;
+        let [constructors, destructors] = module.inner.constructors_and_destructors();
+        let run_hooks = |machine: &mut interp::Interpreter, hooks: &[crate::Symbol]| {
+            hooks.iter().map(|&hook| &module.inner.symbols[hook]).try_for_each(|hook| {
+                let count = hook.function().map_or(0, |decl| decl.signature.params.len().min(values.len()));
+                machine.call(hook.name(), &values[..count]).map(drop)
+            })
+        };
+        let outcome = run_hooks(&mut self.machine, &constructors)
+            .and_then(|()| self.machine.call(function, &values[..count]));
+        match outcome.and_then(|results| run_hooks(&mut self.machine, &destructors).map(|()| results)) {
             Ok(results) => Ok(results.first().map_or(0, |status| status.bits() as i32)),
             Err(Fault { kind: FaultKind::Exit(status), .. }) => Ok(status),
             Err(fault) => Err(fault),

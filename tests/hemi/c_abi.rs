@@ -127,7 +127,7 @@ fn frames_and_symbols_work_in_every_output() {
     let path = |name: &str| folder.path().join(name);
     let link = |arguments: &str| succeed(clang().current_dir(&folder).args(arguments.split(' ')));
     let run = || succeed(Command::new(path("program")).env("LD_LIBRARY_PATH", folder.path()));
-    for name in ["frames", "symbols"] {
+    for name in ["frames", "symbols", "jumps"] {
         let source = root().join(format!("tests/c/{name}.c"));
         succeed(clang().args(FLAGS).arg(&source).arg("-o").arg(path("program")));
         let expected = run();
@@ -147,4 +147,38 @@ fn frames_and_symbols_work_in_every_output() {
     compile(&source, &[], &["--emit", "asm"], &path("listing.s"));
     link("listing.s -lm -o program");
     assert_eq!(run(), expected, "an assembled listing");
+}
+
+#[test]
+fn gdb_stops_on_a_line_and_walks_the_stack() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let source = "volatile int seen;
+__attribute__((noinline)) int inner(int x) {
+    seen = x;
+    seen = 2 * x;
+    return seen;
+}
+__attribute__((noinline)) int outer(int x) { return inner(x) + inner(x + 1); }
+int main(void) {
+    return outer(seen) - 2;
+}
+";
+    std::fs::write(path("lines.c"), source).unwrap();
+    compile(&path("lines.c"), &["-g"], &["-g"], &path("lines.o"));
+    succeed(clang().arg(path("lines.o")).arg("-o").arg(path("program")));
+    let in_jit = [hemi().get_program().into(), "run".into(), "-g".into(), path("lines.ll")];
+    for program in [&[path("program")][..], &in_jit] {
+        let mut gdb = Command::new("gdb");
+        gdb.args(["-batch", "-nx"]).env_remove("DEBUGINFOD_URLS");
+        for command in ["set breakpoint pending on", "break lines.c:4", "run", "backtrace 3"] {
+            gdb.args(["-ex", command]);
+        }
+        let printed = succeed(gdb.arg("--args").args(program));
+        let frames: Vec<_> = printed.lines().filter(|line| line.starts_with('#')).collect();
+        assert_eq!(frames.len(), 3, "{printed}");
+        for (frame, (name, line)) in frames.into_iter().zip([("inner", 4), ("outer", 7), ("main", 9)]) {
+            assert!(frame.contains(name) && frame.ends_with(&format!("lines.c:{line}")), "{printed}");
+        }
+    }
 }

@@ -14,9 +14,7 @@ fn a_refusal_names_the_construct_and_its_line() {
         ("%a = load i32, ptr addrspace(1) null", "addrspace"),
         ("%a = call i32 @llvm.x86.sse2.pmovmskb.128(<16 x i8> undef)", "`llvm.x86.sse2.pmovmskb.128`"),
         ("%a = call i32 asm \"nop\", \"=r\"()", "inline assembly"),
-        ("%a = call i32 %p(ptr %p) returns_twice", "returns twice"),
         ("%a = call win64cc i32 %p()", "`win64cc`"),
-        ("musttail call void @f(ptr %p)", "musttail"),
         ("invoke void %p() to label %a unwind label %b", "`invoke`"),
         ("%a = load atomic i128, ptr %p seq_cst, align 16", "atomic `i128`"),
         ("%a = add i32 %missing, 1", "`%missing` is not defined"),
@@ -39,7 +37,6 @@ fn a_refusal_names_the_construct_and_its_line() {
     for (source, complaint) in [
         ("module asm \"nop\"", "inline assembly"),
         ("target datalayout = \"e-p:32:32\"", "pointers are not 64 bits"),
-        ("@llvm.global_ctors = appending global [0 x ptr] []", "constructor"),
         ("@a = global i32 0, section \".init_array\"", "`section`"),
         ("@a = alias i32, ptr @b", "alias"),
         ("@a = global [2 x i8] c\"abc\"", "3 bytes"),

@@ -3,14 +3,16 @@
 //! Values take the registers of their bank in order, and then the stack. Results beyond the
 //! registers, which C never has, follow the arguments on the stack, where the caller leaves room.
 
-use hemi_ir::{Extension, Imm, Inst, Param, Passing, Signature, Type, Value, ValueDef};
+use hemi_ir::{
+    Extension, Flags, Function, Imm, Inst, Opcode, Param, Passing, Signature, Type, Value, ValueDef,
+};
 use smallvec::SmallVec;
 
 use super::Target;
 use super::code::{Bank, Operand, Reg, Traits};
 use super::frame::Area;
 use super::select::Selector;
-use crate::Referent;
+use crate::{Error, Referent};
 
 /// The registers of a calling convention, by number. Each pair is for integers and for vectors.
 pub(crate) struct Convention {
@@ -105,11 +107,30 @@ impl Layout {
 }
 
 /// How the function that is being selected returns.
-#[derive(Default)]
 pub(super) struct Returns {
     places: SmallVec<[Place; 8]>,
     /// The address of the returned struct, if it must be given back.
     struct_address: Option<Reg>,
+    /// Whether a call returns twice, so that the address must be kept in a slot, and that slot.
+    twice: bool,
+    struct_slot: Option<Area>,
+    /// Whether any call in tail position may replace the frame.
+    sibling_calls: bool,
+    /// The bytes of the function's own arguments on the stack.
+    argument_bytes: u32,
+}
+
+impl Returns {
+    pub(super) fn new(twice: bool, sibling_calls: bool) -> Returns {
+        Returns {
+            places: SmallVec::new(),
+            struct_address: None,
+            twice,
+            struct_slot: None,
+            sibling_calls,
+            argument_bytes: 0,
+        }
+    }
 }
 
 /// Starts the entry block.
@@ -152,6 +173,12 @@ pub(super) fn receive_params<T: Target>(s: &mut Selector<T>) {
             s.returns.struct_address = Some(s.reg(value));
         }
     }
+    if let Some(address) = s.returns.struct_address.filter(|_| s.returns.twice) {
+        let slot = s.code.needs.new_slot(8, 8);
+        T::store_stack(s, Type::PTR, slot, 0, address);
+        s.returns.struct_slot = Some(slot);
+    }
+    s.returns.argument_bytes = layout.after_params.stack_bytes;
     s.returns.places = layout.results;
 }
 
@@ -192,12 +219,87 @@ fn pass<T: Target>(
 pub(super) fn return_values<T: Target>(s: &mut Selector<T>, values: &[Value]) {
     let (func, places) = (s.func, s.returns.places.clone());
     let mut operands = pass(s, values, &func.signature.results, &places, Area::Incoming);
-    operands
-        .extend(s.returns.struct_address.map(|reg| Operand::read(reg).fixed(T::CONVENTION.results[0][0])));
+    let struct_address =
+        s.returns.struct_slot.map(|slot| T::load_stack(s, Type::PTR, slot, 0)).or(s.returns.struct_address);
+    operands.extend(struct_address.map(|reg| Operand::read(reg).fixed(T::CONVENTION.results[0][0])));
     T::return_with(s, &operands);
 }
 
-pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
+/// Whether a call's results are returned at once, if only after jumps.
+fn is_in_tail_position(func: &Function, call: Inst) -> bool {
+    const MAX_JUMPS: usize = 8;
+    let mut block = func.inst_block(call);
+    if func.body(block).last() != Some(&call) {
+        return false;
+    }
+    // The names that the results have by now, each with the index of its result.
+    let mut names: SmallVec<[(Value, usize); 4]> = func.results(call).zip(0..).collect();
+    for _ in 0..MAX_JUMPS {
+        let end = &func[func.terminator(block).expect("a block has a terminator")];
+        match (end.opcode, func.edges(block)) {
+            (Opcode::Return, _) => {
+                return end.args.iter().copied().zip(0..).all(|name| names.contains(&name));
+            }
+            (Opcode::Jump, [edge]) if func.body(edge.target).is_empty() => {
+                let passed = |(arg, &param): (&Value, _)| {
+                    names.iter().find(|(name, _)| name == arg).map(|&(_, index)| (param, index))
+                };
+                let renamed: SmallVec<[_; 4]> =
+                    edge.args.iter().zip(func.params(edge.target)).filter_map(passed).collect();
+                names.retain(|(name, _)| !func.params(edge.target).contains(name));
+                names.extend(renamed);
+                block = edge.target;
+            }
+            _ => return false,
+        }
+    }
+    false
+}
+
+/// Selects a call as a jump that ends the block, if it must or may be one.
+pub(super) fn select_tail_call<T: Target>(s: &mut Selector<T>, inst: Inst) -> Result<bool, Error> {
+    let (func, required) = (s.func, s.func[inst].flags.contains(Flags::TAIL));
+    let refuse = |cause: &str| match required {
+        true => Err(Error::new(
+            func.loc(inst),
+            format!("this `tail` call cannot replace its caller's frame: {cause}"),
+        )),
+        false => Ok(false),
+    };
+    if !(required || s.returns.sibling_calls) || !is_in_tail_position(func, inst) {
+        return refuse("its results are not returned at once");
+    }
+    let (signature, callee, args) = parts_of_call(s, inst);
+    let layout = Layout::of::<T>(signature);
+    let passes = |signature: &Signature, wanted: fn(Passing) -> bool| {
+        signature.params.iter().any(|param| wanted(param.passing))
+    };
+    let struct_return = |passing| passing == Passing::StructReturn;
+    let own = &func.signature;
+    if !own.results.is_empty() && own.results != signature.results
+        || !required && passes(own, struct_return)
+        || passes(own, struct_return) && !passes(signature, struct_return)
+    {
+        return refuse("the callee returns other results than the caller");
+    } else if passes(signature, |passing| matches!(passing, Passing::ByValue { .. })) {
+        return refuse("it copies an argument to the stack");
+    } else if layout.after_params.stack_bytes > s.returns.argument_bytes
+        || layout.after_params.stack_align > 16
+        || layout.results.iter().any(|place| matches!(place, Place::Stack(_)))
+    {
+        return refuse("it needs more of the stack than the caller's own arguments take");
+    }
+    let operands = pass(s, args, &signature.params, &layout.params, Area::Incoming);
+    T::tail_call(s, callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
+    // The blocks that would have returned the results are still selected, though nothing reaches them.
+    for result in func.results(inst) {
+        let reg = s.new_reg(func.ty(result));
+        s.bind(result, reg);
+    }
+    Ok(true)
+}
+
+fn parts_of_call<'a, T: Target>(s: &mut Selector<'a, T>, inst: Inst) -> (&'a Signature, Callee, &'a [Value]) {
     let func = s.func;
     let Imm::Signature(signature) = &func[inst].imm else { unreachable!("a call has a signature") };
     let (&address, args) = func[inst].args.split_first().expect("a call has a callee");
@@ -207,6 +309,12 @@ pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
         }
         _ => Callee::Indirect(s.reg(address)),
     };
+    (signature, callee, args)
+}
+
+pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
+    let func = s.func;
+    let (signature, callee, args) = parts_of_call(s, inst);
     let layout = Layout::of::<T>(signature);
     s.code.needs.reserve_outgoing(layout.after_results.stack_bytes, layout.after_results.stack_align);
 

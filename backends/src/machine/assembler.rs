@@ -65,7 +65,7 @@ pub(crate) struct Assembler<B: BranchEncoding> {
     gaps: Vec<(u32, Gap<B::Condition>)>,
     labels: PrimaryMap<Label, Option<Position>>,
     relocations: Vec<(Position, Relocation)>,
-    lines: Vec<(Position, Loc)>,
+    lines: Option<Vec<(Position, Loc)>>,
     unwind: Vec<(Position, CallFrameInstruction)>,
     constants: Vec<u8>,
     constants_align: u32,
@@ -82,7 +82,7 @@ impl<B: BranchEncoding> Assembler<B> {
             gaps: Vec::new(),
             labels: PrimaryMap::new(),
             relocations: Vec::new(),
-            lines: Vec::new(),
+            lines: None,
             unwind: Vec::new(),
             constants: Vec::new(),
             constants_align: 1,
@@ -143,10 +143,19 @@ impl<B: BranchEncoding> Assembler<B> {
         (length, aligned)
     }
 
+    /// Starts a line table, with the place of the function itself.
+    pub(super) fn record_lines(&mut self, first: Loc) {
+        self.lines = Some(Vec::new());
+        self.set_loc(first);
+    }
+
     /// Says where in the source the following bytes come from.
     pub(super) fn set_loc(&mut self, loc: Loc) {
-        if loc.is_known() && self.lines.last().is_none_or(|&(_, last)| last != loc) {
-            self.lines.push((self.position(), loc));
+        let position = self.position();
+        if let Some(lines) = self.lines.as_mut().filter(|_| loc.is_known())
+            && lines.last().is_none_or(|&(_, last)| last != loc)
+        {
+            lines.push((position, loc));
         }
     }
 
@@ -256,7 +265,7 @@ impl<B: BranchEncoding> Assembler<B> {
             constants: std::mem::take(&mut self.constants),
             constants_align: self.constants_align,
             relocations: in_code.chain(in_tables).collect(),
-            lines: self.lines.iter().map(|&(position, loc)| (at(position), loc)).collect(),
+            lines: self.lines.iter().flatten().map(|&(position, loc)| (at(position), loc)).collect(),
             remarks: Vec::new(),
             unwind: self.unwind.drain(..).map(|(position, rule)| (at(position), rule)).collect(),
         }

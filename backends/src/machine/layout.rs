@@ -186,8 +186,8 @@ fn emit_steps<'a, T: Target>(
         match step {
             Step::Copy { bank, bytes, from, to } => emitter.copy(bank, bytes.into(), from, to),
             Step::Inst(inst, start) => {
-                emitter.assembler().set_loc(code.insts[inst].loc);
                 if let Op::Machine(machine) = &code.insts[inst].op {
+                    emitter.assembler().set_loc(code.insts[inst].loc);
                     emitter.inst(inst, machine, allocated.locations(code, inst, start), &flow);
                 }
             }

@@ -2,6 +2,7 @@
 //!
 //! | Module | Step |
 //! |---|---|
+//! | `twice` | in a function that calls `setjmp` or the like, gives the values slots of their own |
 //! | `select` | walks the IR in the order that `order` gives; the target picks instructions on virtual registers |
 //! | `prune` | drops the instructions that were folded into their users |
 //! | `carried` | keeps each variable of a loop in one register |
@@ -26,6 +27,7 @@ mod prune;
 mod schedule;
 pub(crate) mod select;
 mod switch;
+mod twice;
 mod unpin;
 
 use hemi_ir::{Extension, Function, IntCond, Loc, Symbols, Type, Value};
@@ -80,6 +82,9 @@ pub(crate) trait Target: Sized {
     fn save_variadic(s: &mut Selector<Self>, leftover: &[Operand], stack_bytes: u32);
     /// Calls a function. A variadic one is told how many vector registers hold arguments.
     fn call(s: &mut Selector<Self>, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>);
+
+    /// Ends the block: it frees the frame, and jumps to a function.
+    fn tail_call(s: &mut Selector<Self>, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>);
 
     /// Ends the block: it goes to its first successor if the `bool` is true, and else to its second.
     fn branch(s: &mut Selector<Self>, condition: Value);
@@ -139,7 +144,10 @@ pub(crate) fn compile<T: Target>(
     let refusal = |cause: &str| Error::new(declared.loc, format!("`{}` {cause}", declared.name()));
     let mut remarks = Remarks(options.remarks.then(Vec::new));
 
-    let mut code = select::select::<T>(func, symbols, model, options)?;
+    let returns_twice = twice::has_such_call(func);
+    let in_slots = returns_twice.then(|| twice::with_values_in_slots(func));
+    let mut code =
+        select::select::<T>(in_slots.as_ref().unwrap_or(func), symbols, model, options, returns_twice)?;
     prune::remove_dead_insts(&mut code);
     carried::sink_updates(&mut code);
     T::refine(&mut code);
@@ -154,6 +162,9 @@ pub(crate) fn compile<T: Target>(
         .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;
 
     let mut emitter = T::Emitter::new(&code, &allocated, &frame, model);
+    if options.debug_info {
+        emitter.assembler().record_lines(declared.loc);
+    }
     let alignment = options.align_loops.then_some(model.core.fetch_alignment);
     layout::emit::<T>(&code, &allocated, &frame, &mut emitter, alignment, &mut remarks);
     let mut compiled = emitter.assembler().finish(func.symbol);

@@ -6,8 +6,8 @@
 //! A load is folded only where memory cannot have changed since it.
 
 use hemi_ir::{
-    Access, Block, Edge, Effects, EntityRef, Function, Inst, Loc, Opcode, SecondaryMap, Symbols, Type, Value,
-    ValueDef,
+    Access, Block, Edge, Effects, EntityRef, Function, Inst, Loc, Opcode, Passing, SecondaryMap, Symbols,
+    Type, Value, ValueDef,
 };
 use hemi_microarch::{Class, Model, Shape};
 use smallvec::SmallVec;
@@ -76,6 +76,7 @@ pub(super) fn select<T: Target>(
     symbols: &Symbols,
     model: &Model,
     options: &Options,
+    returns_twice: bool,
 ) -> Result<Code<T::Inst>, Error> {
     let order = BlockOrder::new(func);
     check_legality(func, &order, model)?;
@@ -87,7 +88,10 @@ pub(super) fn select<T: Target>(
         code: Code::with_capacity(func.inst_capacity()),
         state: T::state(model),
         facts: Facts::new(func, &order),
-        returns: abi::Returns::default(),
+        returns: abi::Returns::new(
+            returns_twice,
+            options.sibling_calls && !returns_twice && !uses_own_stack(func),
+        ),
         current: BlockId::new(0),
         order: &order,
         block: func.entry(),
@@ -100,8 +104,18 @@ pub(super) fn select<T: Target>(
         preheaders: SecondaryMap::new(),
     };
     selector.create_blocks();
-    order.blocks.iter().for_each(|&block| selector.select_block(block));
+    order.blocks.iter().try_for_each(|&block| selector.select_block(block))?;
     Ok(selector.finish())
+}
+
+/// Whether an address in the function's frame could reach a callee.
+fn uses_own_stack(func: &Function) -> bool {
+    let copies = func.signature.params.iter().any(|param| matches!(param.passing, Passing::ByValue { .. }));
+    let mut values = func.blocks().iter().flat_map(|&block| func.uses(block));
+    copies
+        || func.signature.fixed_params.is_some()
+        || func.all_insts().any(|inst| func[inst].opcode == Opcode::StackAlloc)
+        || !func.slots.is_empty() && values.any(|value| matches!(func.def(value), ValueDef::Slot(_)))
 }
 
 /// Finds what the target would not know how to select.
@@ -242,7 +256,7 @@ impl<T: Target> Selector<'_, T> {
         self.new_block((self.order.positions[self.block], RANK_OWN), self.order.cold.contains(self.block))
     }
 
-    fn select_block(&mut self, block: Block) {
+    fn select_block(&mut self, block: Block) -> Result<(), Error> {
         let func = self.func;
         (self.block, self.current) = (block, self.machine_block(block));
         self.code.blocks[self.current].insts.reserve(func.insts(block).len() + 2);
@@ -268,6 +282,7 @@ impl<T: Target> Selector<'_, T> {
                 Opcode::Switch => switch::select(self, &data.args, func.edges(block)),
                 Opcode::Return => abi::return_values(self, &data.args),
                 Opcode::Trap | Opcode::Unreachable => T::trap(self),
+                Opcode::Call if abi::select_tail_call(self, inst)? => break,
                 Opcode::Call => abi::select_call(self, inst),
                 _ => T::select(self, inst),
             }
@@ -276,22 +291,31 @@ impl<T: Target> Selector<'_, T> {
                 self.epoch += 1;
             }
         }
+        Ok(())
     }
 
     fn select_branch(&mut self, condition: Value) {
         T::branch(self, condition);
         let edges = self.func.edges(self.block);
-for (edge, other) in edges.iter().zip(edges.iter().rev()) { let direct = edge.args.is_empty() && self.order.cfg.preds(edge.target).len() == 1;
+        for (edge, other) in edges.iter().zip(edges.iter().rev()) {
+            let direct = edge.args.is_empty() && self.order.cfg.preds(edge.target).len() == 1;
             let successor = if direct { self.machine_block(edge.target) } else { self.edge_block(edge) };
             // The moves for skipping a loop stay out of the way into it.
-self.code.blocks[successor].cold |= !direct && self.enters_loop(other) && !self.enters_loop(edge) && !self.order.is_back_edge(self.block, edge.target);
-self.code.blocks[self.current].successors.push(successor); } }
+            self.code.blocks[successor].cold |= !direct
+                && self.enters_loop(other)
+                && !self.enters_loop(edge)
+                && !self.order.is_back_edge(self.block, edge.target);
+            self.code.blocks[self.current].successors.push(successor);
+        }
+    }
 
-/// Whether an edge leads to the header of another loop, or to a block that only goes there.
-fn enters_loop(&self, edge: &Edge) -> bool {
-let enters = |from, to| self.order.loops.headed_by(to).is_some() && !self.order.is_back_edge(from, to);
-enters(self.block, edge.target) || matches!(self.func.edges(edge.target), [only] if enters(edge.target, only.target))
-}
+    /// Whether an edge leads to the header of another loop, or to a block that only goes there.
+    fn enters_loop(&self, edge: &Edge) -> bool {
+        let enters =
+            |from, to| self.order.loops.headed_by(to).is_some() && !self.order.is_back_edge(from, to);
+        enters(self.block, edge.target)
+            || matches!(self.func.edges(edge.target), [only] if enters(edge.target, only.target))
+    }
 
     fn finish(mut self) -> Code<T::Inst> {
         // A switch may leave out edges, and so blocks, that it can never take.

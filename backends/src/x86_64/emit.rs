@@ -17,6 +17,10 @@ use crate::machine::frame::{Area, Frame};
 use crate::machine::layout::Flow;
 use crate::{Piece, Referent, RelocationKind};
 
+/// The opcodes that take a 32-bit distance.
+const CALL: u8 = 0xe8;
+const JUMP: u8 = 0xe9;
+
 pub(crate) struct Branches;
 
 impl BranchEncoding for Branches {
@@ -35,7 +39,7 @@ impl BranchEncoding for Branches {
     fn write(condition: Option<Cond>, long: bool, distance: i64, code: &mut Vec<u8>) {
         match (condition, long) {
             (None, false) => code.push(0xeb),
-            (None, true) => code.push(0xe9),
+            (None, true) => code.push(JUMP),
             (Some(cond), false) => code.push(0x70 + cond.0),
             (Some(cond), true) => code.extend([0x0f, 0x80 + cond.0]),
         }
@@ -152,7 +156,14 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
                 self.copy(result.bank, result.bytes.into(), at[2], at[0]);
                 self.assembler.bind(skip);
             }
-            Inst::Call(Some(referent)) => self.call(referent),
+            Inst::Call(Some(referent)) => self.transfer(CALL, referent),
+            Inst::TailCall(referent) => {
+                self.tear_down_frame();
+                match referent {
+                    Some(referent) => self.transfer(JUMP, referent),
+                    None => self.raw(Instruction::with1(Opcode::Jmp_rm64, integer(at[at.len() - 1], 8))),
+                }
+            }
             Inst::Call(None) => self.raw(Instruction::with1(Opcode::Call_rm64, integer(at[at.len() - 1], 8))),
             Inst::Return => {
                 self.tear_down_frame();
@@ -344,8 +355,8 @@ impl Emit<'_> {
         }
     }
 
-    fn call(&mut self, referent: Referent) {
-        self.assembler.bytes.extend([0xe8, 0, 0, 0, 0]);
+    fn transfer(&mut self, opcode: u8, referent: Referent) {
+        self.assembler.bytes.extend([opcode, 0, 0, 0, 0]);
         self.assembler.relocate(4, RelocationKind::Call, referent, -4);
     }
 
@@ -354,7 +365,7 @@ impl Emit<'_> {
         self.assembler.bytes.extend([0x66, 0x48, 0x8d, 0x3d, 0, 0, 0, 0]);
         self.assembler.relocate(4, RelocationKind::ThreadLocal, Referent::Symbol(symbol), -4);
         self.assembler.bytes.extend([0x66, 0x66, 0x48]);
-        self.call(Referent::Library("__tls_get_addr"));
+        self.transfer(CALL, Referent::Library("__tls_get_addr"));
     }
 
     fn atomic_loop(&mut self, op: AtomicOp, bytes: u8, at: &[Location]) {
@@ -406,7 +417,7 @@ fn exits_with_dirty_vectors(code: &Code<Inst>, allocated: &Allocated) -> EntityS
                         Op::Machine(Inst::Call(Some(Referent::Library(_))) | Inst::ThreadLocal(_)) => {
                             (true, false)
                         }
-                        Op::Machine(Inst::Call(_) | Inst::Return) => (true, true),
+                        Op::Machine(Inst::Call(_) | Inst::TailCall(_) | Inst::Return) => (true, true),
                         _ => (false, true),
                     };
                     let reads_wide = may_pass && code.uses(inst).any(wide);

@@ -15,6 +15,8 @@ pub(super) const RSP: u8 = 4;
 pub(super) const RBP: u8 = 5;
 pub(super) const RSI: u8 = 6;
 pub(super) const RDI: u8 = 7;
+/// It is not preserved, and passes no argument.
+pub(super) const R11: u8 = 11;
 
 /// A condition on the flags, in the order of its encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +128,8 @@ pub(crate) enum Inst {
     CopyIf(Test),
     /// Without a referent, the last operand is the address.
     Call(Option<Referent>),
+    /// Frees the frame, and jumps where [`Inst::Call`] would call.
+    TailCall(Option<Referent>),
     Return,
     /// `result`: calls the C library for the address of thread-local data.
     ThreadLocal(Symbol),

@@ -37,7 +37,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use self::encoding::FeatureBits;
-use self::inst::{Address, Base, Inst, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+use self::inst::{Address, Base, Inst, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use self::operands::Request;
 use self::table::*;
 use crate::machine::abi::{Callee, Convention};
@@ -47,13 +47,14 @@ use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
 use crate::object::Elf;
-use crate::{Backend, RelocationKind};
+use crate::{Backend, Referent, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {
     compile: machine::compile::<X86>,
     elf: Elf {
         architecture: object::Architecture::X86_64,
         address: elf::R_X86_64_64,
+        offset: elf::R_X86_64_32,
         relocation: |kind| match kind {
             RelocationKind::Relative => elf::R_X86_64_PC32,
             RelocationKind::Call => elf::R_X86_64_PLT32,
@@ -186,17 +187,14 @@ impl Target for X86 {
     }
 
     fn call(s: &mut Select, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>) {
-        let mut operands = SmallVec::<[Operand; 16]>::from_slice(operands);
-        operands
-            .extend(variadic_vectors.map(|count| Operand::read(s.integer_constant(count.into())).fixed(RAX)));
-        let referent = match callee {
-            Callee::Direct(referent) => Some(referent),
-            Callee::Indirect(address) => {
-                operands.push(Operand::read(address));
-                None
-            }
-        };
+        let (referent, operands) = s.call_operands(callee, operands, variadic_vectors, Operand::read);
         s.emit(Inst::Call(referent), &operands, Traits::CALL, Cost::of(Class::Call));
+    }
+
+    fn tail_call(s: &mut Select, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>) {
+        let (referent, operands) =
+            s.call_operands(callee, operands, variadic_vectors, |reg| Operand::read(reg).fixed(R11));
+        s.emit(Inst::TailCall(referent), &operands, Traits::BARRIER, Cost::of(Class::Branch));
     }
 
     fn branch(s: &mut Select, condition: Value) {
@@ -241,6 +239,27 @@ impl Target for X86 {
 }
 
 impl Select<'_> {
+    /// What a call names, and its operands. `address` makes the one for an indirect callee.
+    fn call_operands(
+        &mut self,
+        callee: Callee,
+        operands: &[Operand],
+        variadic_vectors: Option<u32>,
+        address: fn(Reg) -> Operand,
+    ) -> (Option<Referent>, SmallVec<[Operand; 16]>) {
+        let mut operands = SmallVec::from_slice(operands);
+        operands.extend(
+            variadic_vectors.map(|count| Operand::read(self.integer_constant(count.into())).fixed(RAX)),
+        );
+        match callee {
+            Callee::Direct(referent) => (Some(referent), operands),
+            Callee::Indirect(reg) => {
+                operands.push(address(reg));
+                (None, operands)
+            }
+        }
+    }
+
     fn select_value(&mut self, data: &InstData, result: Value) -> Reg {
         use Opcode::*;
         let ty = self.ty(result);

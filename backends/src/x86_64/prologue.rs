@@ -14,7 +14,7 @@ use gimli::write::{CallFrameInstruction as Rule, CommonInformationEntry};
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 
 use super::emit::{Emit, register};
-use super::inst::{Cond, RBP, RBX, RSP};
+use super::inst::{Cond, R11, RBP, RBX, RSP};
 use crate::machine::allocate::members;
 use crate::machine::code::Bank;
 use crate::machine::frame::{Area, Frame};
@@ -25,7 +25,6 @@ pub(super) const STACK_ALIGN: u32 = 16;
 const RED_ZONE: u32 = 128;
 /// The smallest guard region below a stack. The stack pointer never skips so many bytes untouched.
 const PAGE: u32 = 4096;
-const R11: u8 = 11;
 
 /// How DWARF numbers an integer register.
 fn dwarf(number: u8) -> gimli::Register {

@@ -1,6 +1,6 @@
 //! Reads a function's body: its names, its operands, and the dispatch on each instruction.
 
-use hemi_ir::{Block, Cursor, Function, Loc, Type, Value, Values};
+use hemi_ir::{Block, Cursor, Flags, Function, Loc, Type, Value, Values};
 use rustc_hash::FxHashMap;
 
 use super::Reader;
@@ -163,8 +163,9 @@ impl<'r, 's> Body<'r, 's> {
             "store" => self.store(),
             "getelementptr" => self.element_address(),
             "alloca" => self.alloca(),
-            "call" => self.call(),
-            "tail" | "notail" => self.reader.scan.expect_word("call").and_then(|()| self.call()),
+            "call" => self.call(Flags::NONE),
+            "tail" | "notail" => self.reader.scan.expect_word("call").and_then(|()| self.call(Flags::NONE)),
+            "musttail" => self.reader.scan.expect_word("call").and_then(|()| self.call(Flags::TAIL)),
             "br" => self.branch(),
             "switch" => self.switch(),
             "indirectbr" => self.indirect_branch(),
@@ -187,7 +188,7 @@ impl<'r, 's> Body<'r, 's> {
             "atomicrmw" => self.atomic_update(),
             "cmpxchg" => self.compare_swap(),
             "fence" => self.fence(),
-            "musttail" => Err(position.unsupported("a `musttail` call")),
+
             "callbr" => Err(position.unsupported("inline assembly (`callbr`)")),
             "va_arg" | "addrspacecast" | "invoke" | "landingpad" | "resume" | "catchswitch" | "catchpad"
             | "catchret" | "cleanuppad" | "cleanupret" => Err(position.unsupported(format_args!("`{word}`"))),

@@ -38,7 +38,8 @@ impl Body<'_, '_> {
         }
     }
 
-    pub fn call(&mut self) -> Result<Outcome> {
+    /// Reads a call. `required` is [`Flags::TAIL`] for `musttail`.
+    pub fn call(&mut self, mut required: Flags) -> Result<Outcome> {
         let math_flags = self.flags();
         let result_attributes = ParamAttributes { noalias: false, ..self.reader.param_attributes()? };
         let result = self.reader.ty()?;
@@ -78,7 +79,7 @@ impl Body<'_, '_> {
 
         let callee = self.reader.globals.get(name).and_then(|global| global.callee.clone());
         if attributes.returns_twice || callee.as_ref().is_some_and(|callee| callee.returns_twice) {
-            return Err(self.start.unsupported("a call that returns twice, such as `setjmp`,"));
+            required |= Flags::RETURNS_TWICE;
         }
         if attributes.cold || callee.as_ref().is_some_and(|callee| callee.cold) {
             self.mark_cold();
@@ -99,7 +100,7 @@ impl Body<'_, '_> {
             _ => self.reader.shared_signature(&signature),
         };
         let call = self.cursor().call(target, signature, &values);
-        self.func[call].flags = flags;
+        self.func[call].flags = if required.is_empty() { flags } else { required };
         Ok((result, self.received(result, &mut self.func.results(call))?))
     }
 

@@ -46,6 +46,8 @@ pub enum Definition<'s> {
     Function(Box<Header<'s>>, Position),
     Data(Symbol, Ty, Position),
     Alias(&'s str, Position),
+    /// The list of constructors if true, and else of destructors.
+    Hooks(bool, Position),
 }
 
 /// The words in front of a global's type.
@@ -116,8 +118,9 @@ impl<'s> Reader<'s> {
         let name = self.scan.name(b'@')?;
         match name {
             "llvm.used" | "llvm.compiler.used" | "llvm.global.annotations" => return Ok(None),
-            "llvm.global_ctors" => return Err(start.unsupported("a constructor (`llvm.global_ctors`)")),
-            "llvm.global_dtors" => return Err(start.unsupported("a destructor (`llvm.global_dtors`)")),
+            "llvm.global_ctors" | "llvm.global_dtors" => {
+                return Ok(Some(Definition::Hooks(name == "llvm.global_ctors", self.scan.position())));
+            }
             _ => self.scan.expect(b'=')?,
         }
         let prefix = self.prefix()?;
@@ -194,6 +197,7 @@ impl<'s> Reader<'s> {
         let kind = SymbolKind::Function(FunctionDecl {
             signature: signature.clone(),
             inlining: attributes.inlining,
+            ..FunctionDecl::default()
         });
         let symbol = self.declare(name, &prefix, kind.clone(), start)?;
         let local = Prefix { linkage: Linkage::Local, ..Prefix::default() };
@@ -267,6 +271,7 @@ impl<'s> Reader<'s> {
         for definition in definitions {
             match definition {
                 Definition::Alias(name, position) => self.define_alias(name, position)?,
+                Definition::Hooks(constructors, position) => self.define_hooks(constructors, position)?,
                 Definition::Data(symbol, ty, position) => {
                     self.scan.seek(position);
                     let constant = self.constant(ty)?;
@@ -285,6 +290,31 @@ impl<'s> Reader<'s> {
                     self.module.functions.push(func);
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Reads a list of `{ i32 priority, ptr function, ptr data }`.
+    fn define_hooks(&mut self, constructors: bool, position: Position) -> Result<()> {
+        self.scan.seek(position);
+        self.scan.expect(b'=')?;
+        self.scan.expect_word("appending")?;
+        self.scan.expect_word("global")?;
+        let ty = self.ty()?;
+        let constant = self.constant(ty)?;
+        let mut list = Initializer { size: self.types[ty].size, ..Initializer::default() };
+        self.write_constant(&mut list, 0, ty, &constant, position)?;
+        for entry in list.relocations.iter().filter(|entry| entry.offset % 24 == 8) {
+            let byte = |index: u64| list.bytes.get((entry.offset - 8 + index) as usize).copied().unwrap_or(0);
+            let in_range = [byte(2), byte(3)] == [0, 0];
+            let (SymbolKind::Function(decl), true) = (&mut self.module.symbols[entry.target].kind, in_range)
+            else {
+                return Err(
+                    position.unsupported("a constructor that is no function with a priority up to 65535")
+                );
+            };
+            *if constructors { &mut decl.constructor } else { &mut decl.destructor } =
+                Some(u16::from_le_bytes([byte(0), byte(1)]));
         }
         Ok(())
     }

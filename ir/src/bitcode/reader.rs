@@ -177,6 +177,8 @@ impl Reader<'_> {
             false => SymbolKind::Function(FunctionDecl {
                 signature: self.signature()?,
                 inlining: self.code(codes::INLININGS)?,
+                constructor: self.flag()?.then(|| self.number()).transpose()?,
+                destructor: self.flag()?.then(|| self.number()).transpose()?,
             }),
         };
         let symbol =

@@ -168,6 +168,10 @@ impl Writer<'_> {
             SymbolKind::Function(decl) => {
                 self.signature(&decl.signature);
                 self.code(codes::INLININGS, decl.inlining);
+                for priority in [decl.constructor, decl.destructor] {
+                    self.number(priority.is_some());
+                    priority.into_iter().for_each(|priority| self.number(priority));
+                }
             }
             SymbolKind::Data(data) => self.data(data),
         }

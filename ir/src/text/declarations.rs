@@ -82,7 +82,15 @@ fn declaration<'a>(
             "noinline" => Some(Inlining::Never),
             _ => None,
         });
-        SymbolKind::Function(FunctionDecl { signature, inlining: inlining.unwrap_or_default() })
+        let mut priority =
+            |word| tokens.eat(word).then(|| tokens.number("a priority up to 65535")).transpose();
+        let (constructor, destructor) = (priority("constructor")?, priority("destructor")?);
+        SymbolKind::Function(FunctionDecl {
+            signature,
+            inlining: inlining.unwrap_or_default(),
+            constructor,
+            destructor,
+        })
     } else {
         let thread_local = tokens.eat("thread_local");
         let align = if tokens.eat("align") { tokens.align()? } else { DEFAULT_ALIGN };

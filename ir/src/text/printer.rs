@@ -178,6 +178,11 @@ impl<'a> Printer<'a> {
         let inlining = self.symbols.get(symbol).and_then(|data| Some(data.function()?.inlining));
         self.word_if(inlining == Some(Inlining::Always), "inline");
         self.word_if(inlining == Some(Inlining::Never), "noinline");
+        if let Some(decl) = self.symbols.get(symbol).and_then(|data| data.function()) {
+            for (word, priority) in [("constructor", decl.constructor), ("destructor", decl.destructor)] {
+                self.out.extend(priority.map(|priority| format!(" {word} {priority}")));
+            }
+        }
         self.loc(loc);
     }
 

@@ -16,6 +16,8 @@ pub(super) const FLAGS: &[(&str, Flags)] = &[
     ("approx", Flags::APPROX),
     ("readonly", Flags::READ_ONLY),
     ("pure", Flags::PURE),
+    ("tail", Flags::TAIL),
+    ("returns_twice", Flags::RETURNS_TWICE),
 ];
 
 pub(super) const CLASSES: &[(&str, FloatClass)] = &[

@@ -19,6 +19,7 @@ pub(crate) fn run(module: &mut Module) {
         .map(|(symbol, _)| symbol)
         .partition(|&symbol| module.symbols[symbol].linkage != Linkage::Local);
     let (mut pending, mut live) = (visible, EntitySet::new());
+    pending.extend(module.constructors_and_destructors().concat());
     while let Some(symbol) = pending.pop() {
         if live.insert(symbol) {
             let contents = module.symbols[symbol].data().and_then(|data| data.initializer.as_ref());

@@ -82,7 +82,10 @@ impl Callees {
             .filter(|&inst| !matches!(func[inst].opcode, Jump | Return | PtrAdd | Bitcast | Trunc))
             .count();
         let slot_bytes = func.slots.values().map(|slot| u64::from(slot.size)).sum();
-        let needs_frame = func.all_insts().any(|inst| matches!(func[inst].opcode, VaStart | StackAlloc));
+        let special = hemi_ir::Flags::TAIL | hemi_ir::Flags::RETURNS_TWICE;
+        let needs_frame = func.all_insts().any(|inst| {
+            matches!(func[inst].opcode, VaStart | StackAlloc) || func[inst].flags.intersects(special)
+        });
         self.positions[func.symbol] = Some(self.finished.len());
         self.finished.push(Callee { func, size, slot_bytes, needs_frame });
     }
@@ -172,6 +175,8 @@ fn judge(
     match () {
         _ if inlining == Inlining::Never => Err("it is marked so"),
         _ if symbol.linkage == Linkage::Weak => Err("another definition may replace it"),
+        _ if func[call].flags.contains(hemi_ir::Flags::RETURNS_TWICE) => Err("it returns twice"),
+        _ if func[call].flags.contains(hemi_ir::Flags::TAIL) => Err("the call must free the frame"),
         _ if callee.needs_frame => Err("it needs a frame of its own"),
         _ if inlining == Inlining::Always && caller_size < 50 * LARGEST_CALLER => Ok(()),
         _ if callee.slot_bytes > MOST_SLOT_BYTES => Err("its stack slots are large"),
