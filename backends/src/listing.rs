@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use hemi_ir::{Data, Initializer, Linkage, Module, SymbolData};
+use hemi_ir::{Data, EntitySet, Initializer, Linkage, Module, SymbolData};
 use object::write::StandardSection;
 
 use crate::object::{hooks, section_of};
@@ -73,6 +73,14 @@ pub(crate) fn write(module: &Module, functions: &[CompiledFunction], disassemble
             line!(text, "\t.section {}", section_name(section_of(data, contents)));
             write_header(&mut text, symbol, data.align.bytes());
             write_contents(&mut text, contents, module);
+        }
+    }
+    let mut defined = EntitySet::new();
+    defined.extend(functions.iter().map(|function| function.symbol));
+    for (symbol, declared) in module.symbols.iter() {
+        let imported = declared.data().map_or(!defined.contains(symbol), |data| data.initializer.is_none());
+        if imported && declared.linkage == Linkage::Weak {
+            line!(text, "\t.weak {}", quoted(declared.name()));
         }
     }
     for (symbol, section) in hooks(module) {

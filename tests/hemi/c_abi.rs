@@ -35,13 +35,13 @@ const TYPES: &[(&str, &[&str])] = &[
 /// The types before this one are promoted as variable arguments, and so is `float`.
 const FIRST_UNPROMOTED: usize = 3;
 
-/// The C of some functions, and of a `main` that calls them and counts the values that differ.
+/// The C of some functions, and of a `main` that calls them. Both print the values that differ.
 fn callees_and_caller(mut seed: u64) -> [String; 2] {
     let mut below = |limit: usize| {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (seed >> 33) as usize % limit
     };
-    let mut header = String::from("#include <stdarg.h>\n#include <stdio.h>\nextern int wrong, calls;\n");
+    let mut header = String::from("#include <stdarg.h>\n#include <stdio.h>\nextern int calls;\n");
     TYPES.iter().enumerate().for_each(|(index, (ty, _))| writeln!(header, "typedef {ty} T{index};").unwrap());
     let (mut callees, mut caller) = (String::new(), String::new());
     for function in 0..60 {
@@ -52,7 +52,11 @@ fn callees_and_caller(mut seed: u64) -> [String; 2] {
             let ty = below(TYPES.len());
             // In a variadic function LLVM passes even a named 32-byte vector on the stack, against the ABI.
             let disputed = index < fixed && TYPES[ty].0.contains("size(32)");
-            if fixed == count || index == count || !disputed && (index + 1 < fixed || !promoted(ty)) {
+            // Clang 19 splits an `__int128` between the last register and the stack, also against it.
+            let may_split = (2..count).contains(&index) && TYPES[ty].0 == "__int128";
+            if !may_split
+                && (fixed == count || index == count || !disputed && (index + 1 < fixed || !promoted(ty)))
+            {
                 return (ty, below(200) as i32 - 100);
             }
         };
@@ -65,7 +69,9 @@ fn callees_and_caller(mut seed: u64) -> [String; 2] {
         };
         let declare = |index: usize| format!("T{} v{index}", values[index].0);
         let make = |index| declare(index) + ";" + &each(index, &|place, value| format!("{place} = {value};"));
-        let check = |index| each(index, &|place, value| format!("wrong += {place} != {value};"));
+        let check = |index| {
+            each(index, &|place, value| format!("if ({place} != {value}) printf(\"f{function} {place} \");"))
+        };
 
         let params: Vec<_> = (0..fixed).map(declare).chain((fixed < count).then(|| "...".into())).collect();
         let prototype = format!("T{} f{function}({})", values[count].0, params.join(", "));
@@ -88,7 +94,7 @@ fn callees_and_caller(mut seed: u64) -> [String; 2] {
             ((0..count).map(make).collect::<String>(), format!("f{function}({})", args.join(", ")));
         writeln!(caller, "{{ {made} {} = {call}; {} }}", declare(count), check(count)).unwrap();
     }
-    let main = format!("int wrong, calls; int main(void) {{ {caller} printf(\"%d %d\", calls, wrong); }}");
+    let main = format!("int calls; int main(void) {{ {caller} printf(\"%d calls\", calls); }}");
     [header.clone() + &callees, header + &main]
 }
 
@@ -115,7 +121,7 @@ fn random_signatures_pass_between_hemi_and_clang() {
             succeed(clang().args(FLAGS).arg(arch).args(inputs).arg("-o").arg(path("program")));
             let printed =
                 succeed(Command::new("qemu-x86_64").args(["-cpu", "Haswell,check=off"]).arg(path("program")));
-            assert_eq!(printed, "60 0", "hemi compiles the {ours} for {arch}");
+            assert_eq!(printed, "60 calls", "hemi compiles the {ours} for {arch}");
         }
     }
 }
