@@ -1,5 +1,6 @@
 //! A module as frontends see it. Every body in it has passed the verifier.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
 
@@ -97,7 +98,8 @@ impl Module {
                 "this is LLVM bitcode, and hemi reads LLVM IR as text: give clang `-S -emit-llvm`",
             );
         }
-        match Path::new(file_name).extension().and_then(|extension| extension.to_str()) {
+        let extension = Path::new(file_name).extension().map(|extension| extension.to_ascii_lowercase());
+        match extension.as_ref().and_then(|extension| extension.to_str()) {
             extension if extension == Some("hbc") || bytes.starts_with(bitcode::MAGIC) => {
                 Module::checked(bitcode::read(file_name, bytes)?)
             }
@@ -119,7 +121,7 @@ impl Module {
     ///
     /// At the first fault.
     pub fn parse(file_name: &str, source: &str) -> Result<Module> {
-        Module::checked(text::parse(file_name, source)?)
+        Module::checked(text::parse(file_name, &with_line_feeds(source))?)
     }
 
     /// Reads and verifies LLVM IR text, as clang 19 to 23 print it for C.
@@ -129,7 +131,7 @@ impl Module {
     /// At the first fault, or the first construct that hemi does not support.
     #[cfg(feature = "llvm")]
     pub fn parse_llvm(file_name: &str, source: &str) -> Result<Module> {
-        Module::checked(hemi_import::llvm::read(file_name, source)?)
+        Module::checked(hemi_import::llvm::read(file_name, &with_line_feeds(source))?)
     }
 
     /// The IR text, with the source location of every symbol and instruction.
@@ -326,6 +328,11 @@ impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&text::print(&self.inner))
     }
+}
+
+/// With only carriage returns, the first comment would hide the whole text.
+fn with_line_feeds(source: &str) -> Cow<'_, str> {
+    if source.contains('\n') { source.into() } else { source.replace('\r', "\n").into() }
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {

@@ -77,8 +77,9 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
             let entry = entry.map_err(|error| {
                 unreadable(error.io_error().map_or(error.to_string(), ToString::to_string))
             })?;
-            let is_test =
-                entry.path().extension().is_some_and(|extension| extension == "hemi" || extension == "ll");
+            let is_test = entry.path().extension().is_some_and(|extension| {
+                extension.eq_ignore_ascii_case("hemi") || extension.eq_ignore_ascii_case("ll")
+            });
             if !entry.path().is_dir() && (is_test || entry.depth() == 0) {
                 files.push(entry.into_path());
             }

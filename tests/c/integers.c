@@ -52,6 +52,14 @@ EACH_PAIR(fields, u64, struct Fields f; memset(&f, 0x55, sizeof f);
     f.middle = a; f.low = b; f.high += a; mix(f.low); mix(f.middle); mix(f.high); mix(f.after);
     struct Three t = reversed((struct Three){{a, b, a >> 8}}); mix(t.bytes[0]); mix(t.bytes[1]); mix(t.bytes[2]);)
 
+// clang reads and writes all of these as one integer.
+struct __attribute__((packed)) Long { int a : 29; long long b : 61; unsigned __int128 c : 70; __int128 d : 99; _Bool e : 1; int f : 17; };
+struct Long initialized = {-5, 1, 2, -3, 1, 4};
+
+EACH_PAIR(long_fields, unsigned __int128, struct Long l = initialized; mix(l.d);
+    l.b = a; l.c = b; l.d = -b; l.e = a & 1; l.f ^= b; l.a += a & 255;
+    mix(l.a); mix(l.b); mix(l.c); mix(l.d); mix(l.e); mix(l.f);)
+
 int main(void) {
-    width3(), width17(), width24(), width32(), width48(), width64(), width100(), width128(), builtins(), fields();
+    width3(), width17(), width24(), width32(), width48(), width64(), width100(), width128(), builtins(), fields(), long_fields();
 }

@@ -9,7 +9,7 @@ fn a_refusal_names_the_construct_and_its_line() {
     let nested = format!("%a = alloca {}i8{}", "[1 x ".repeat(50_000), "]".repeat(50_000));
     for (line, complaint) in [
         ("%a = fadd x86_fp80 undef, undef", "`x86_fp80` is not supported"),
-        ("%a = add i256 0, 0", "`i256` is not supported"),
+        ("%a = add i256 0, 0", "`add` on `i256` is not supported"),
         ("%a = load <vscale x 4 x i32>, ptr %p", "scalable vector"),
         ("%a = load i32, ptr addrspace(1) null", "addrspace"),
         ("%a = call i32 @llvm.x86.sse2.pmovmskb.128(<16 x i8> undef)", "`llvm.x86.sse2.pmovmskb.128`"),
@@ -56,9 +56,11 @@ fn samples() -> impl Iterator<Item = String> {
 fn text_as_people_save_it_reads_alike() {
     for sample in samples() {
         let saved = format!("\u{feff}{}", sample.trim_end().replace('\n', " \r\n").replace("\n  ", "\n\t"));
+        let on_an_old_mac = Module::from_bytes("F.LL", sample.replace('\n', "\r").as_bytes()).unwrap();
         let [clean, saved] =
             [sample, saved].map(|text| Module::parse_llvm("f.ll", &text).unwrap().to_string());
         assert_eq!(clean, saved);
+        assert_eq!(clean, on_an_old_mac.to_string());
     }
 }
 

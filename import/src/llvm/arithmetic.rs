@@ -45,6 +45,9 @@ impl Body<'_, '_> {
 
     pub fn binary(&mut self, name: &str) -> Result<Outcome> {
         let flags = self.flags();
+        if self.wide_type_follows()? {
+            return self.wide_binary(name);
+        }
         let (a, b) = self.two_operands()?;
         Ok(one(a.ty, self.emit_binary(name, flags, a, b)?))
     }
@@ -101,9 +104,14 @@ impl Body<'_, '_> {
     }
 
     pub fn cast(&mut self, name: &str) -> Result<Outcome> {
-        let (flags, from) = (self.flags(), self.typed()?);
+        let (flags, (ty, values)) = (self.flags(), self.of_any_type()?);
         self.reader.scan.expect_word("to")?;
         let to = self.reader.ty()?;
+        if self.reader.types.is_wide(ty) || self.reader.types.is_wide(to) {
+            return self.wide_cast(name, (ty, values), to);
+        }
+        self.single(ty)?;
+        let from = Typed { ty, value: values[0], bits: self.reader.types[ty].lane_bits };
         Ok(one(to, self.emit_cast(name, flags, from, to)?))
     }
 

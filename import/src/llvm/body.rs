@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::Reader;
 use super::attributes::ParamAttributes;
-use super::constants::Const;
+use super::constants::{Const, low_bits};
 use super::control::Flow;
 use super::globals::Header;
 use super::scanner::{Position, Result, unescape};
@@ -324,6 +324,13 @@ impl<'r, 's> Body<'r, 's> {
                 let (base, single) = (self.func.symbol_address(symbol), self.single(ty)?);
                 let address = self.cursor().ptradd(base, addend);
                 self.cursor().bitcast(address, single)
+            }
+            (Const::Wide(limbs), _) => {
+                let parts = self.reader.types.parts(ty, self.start)?;
+                let pairs = parts.iter().zip(limbs);
+                return Ok(pairs
+                    .map(|(part, &limb)| self.func.constant(part.ty, low_bits(limb.into(), part.lane_bits)))
+                    .collect());
             }
             (Const::String(string), _) => {
                 let bytes = unescape(string);

@@ -33,7 +33,7 @@ impl Body<'_, '_> {
     /// Gives an odd integer that leaves the function the extension that its receiver expects.
     pub fn extend_odd_width(&mut self, ty: Ty, attributes: ParamAttributes, values: &mut Values) {
         let bits = self.reader.types[ty].lane_bits;
-        if attributes.extension == Extension::Sign && bits > 1 {
+        if attributes.extension == Extension::Sign && (2..=128).contains(&bits) && !values.is_empty() {
             values[0] = integers::signed(&mut self.cursor(), values[0], bits);
         }
     }

@@ -4,7 +4,7 @@ use hemi_ir::{Initializer, Relocation, Symbol, sign_extend};
 
 use super::scanner::{Position, Result, unescape};
 use super::types::{Kind, MAX_DEPTH, Ty};
-use super::{Reader, float_literals};
+use super::{Reader, float_literals, wide_integers};
 
 /// The most bytes that an initializer may spell out. Zeros at its end do not count.
 const MAX_INITIALIZED_BYTES: u64 = 1 << 31;
@@ -14,6 +14,8 @@ pub enum Const<'s> {
     Undef,
     /// A scalar, or a vector with the same bits in every lane. Zero is a constant of every type.
     Bits(u128),
+    /// An integer of more than 128 bits, lowest limb first.
+    Wide(Vec<u64>),
     Address(Symbol, i64),
     /// The elements of an `i8` array, still escaped.
     String(&'s str),
@@ -59,6 +61,9 @@ impl<'s> Reader<'s> {
             (_, &Kind::Int(bits @ ..=128)) => {
                 let value = word.parse::<i128>().map(|value| value as u128).or_else(|_| word.parse());
                 Const::Bits(low_bits(value.map_err(|_| self.scan.expected("an integer"))?, bits))
+            }
+            (_, &Kind::Int(bits)) if self.types.is_wide(ty) => {
+                Const::Wide(wide_integers::parse(word, bits).ok_or_else(|| self.scan.expected("an integer"))?)
             }
             // A struct that holds a `long double` is often only cleared.
             ("0.000000e+00" | "0xK00000000000000000000", Kind::Foreign(..)) => Const::Bits(0),
@@ -228,6 +233,13 @@ impl<'s> Reader<'s> {
                 let lane = &bits.to_le_bytes()[..layout.lane_bits.div_ceil(8) as usize];
                 if is_vector { write(&lane.repeat(self.types.single(ty, at)?.lanes())) } else { write(lane) }
             }
+            Const::Wide(limbs) => write(
+                &limbs
+                    .iter()
+                    .flat_map(|limb| limb.to_le_bytes())
+                    .take(layout.lane_bits as usize / 8)
+                    .collect::<Vec<_>>(),
+            ),
             Const::String(string) => match unescape(string) {
                 bytes if bytes.len() as u64 == layout.size => write(&bytes),
                 bytes => {

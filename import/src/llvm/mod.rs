@@ -27,6 +27,7 @@ mod relative_tables;
 mod scanner;
 mod types;
 mod vectors;
+mod wide_integers;
 
 use std::sync::Arc;
 

@@ -150,6 +150,7 @@ impl<'s> Types<'s> {
                 data.size = round_up(bytes, data.align);
                 data.single = if bits == 1 { Some(Type::BOOL) } else { Type::int(data.size as u32 * 8) };
                 data.lane_bits = bits;
+                data.parts = if bits > 128 { bits.div_ceil(64).into() } else { 1 };
             }
             Kind::Plain(ty) => {
                 (data.size, data.align) = (ty.bytes().into(), ty.bytes().into());
@@ -182,6 +183,11 @@ impl<'s> Types<'s> {
             }
         }
         data
+    }
+
+    /// Whether the type is an integer that takes several parts.
+    pub fn is_wide(&self, ty: Ty) -> bool {
+        matches!(self[ty].kind, Kind::Int(bits @ 129..) if bits % 8 == 0 && self[ty].parts <= MAX_PARTS)
     }
 
     pub fn align(&self, ty: Ty) -> Align {
@@ -254,6 +260,11 @@ impl<'s> Types<'s> {
                     self.push_parts(member.ty, offset + member.offset, at, parts)?;
                 }
             }
+            Kind::Int(bits) if self.is_wide(ty) => parts.extend((0..bits).step_by(64).map(|low| {
+                let lane_bits = (bits - low).min(64);
+                let ty = Type::int(lane_bits.next_power_of_two()).unwrap_or(Type::I64);
+                Part { ty, lane_bits, offset: offset + u64::from(low / 8) }
+            })),
             _ => parts.push(Part { ty: self.single(ty, at)?, lane_bits: self[ty].lane_bits, offset }),
         }
         Ok(())

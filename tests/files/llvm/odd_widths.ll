@@ -13,3 +13,17 @@ define i64 @odd(ptr %three, ptr %seven) {
   ret i64 %result
 }
 ; run: @odd(a: i8{255, 255, 255}, b: i8{2, 1, 0, 0, 0, 0, 128}) == -1, a: {0, 0, 0}, b: {129, 0, 0, 0, 0, 0, 192}
+
+define i32 @bit_field(ptr %fields, i32 %new) {
+  %all = load i136, ptr %fields, align 1
+  %up = shl i136 %all, 4
+  %down = ashr i136 %up, 124
+  %old = trunc i136 %down to i32
+  %wide = zext i32 %new to i136
+  %placed = shl i136 %wide, 56
+  %cleared = and i136 %all, -4722294425275607285761
+  %merged = or i136 %cleared, %placed
+  store i136 %merged, ptr %fields, align 1
+  ret i32 %old
+}
+; run: @bit_field(a: i8{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0xfe, 0x1f}, 0x4321) == -2, a: {1, 2, 3, 4, 5, 6, 7, 0x21, 0x43, 10, 11, 12, 13, 14, 15, 0xfe, 0x1f}
