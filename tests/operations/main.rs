@@ -103,7 +103,9 @@ fn walk_natively(features: &str) {
     let target = Target::new("x86_64-linux-gnu").unwrap().with_features(features).unwrap();
     if let Err(reason) = target.check_runs_here() {
         // The test harness does not capture this.
-        return writeln!(std::io::stderr(), "skipped the walk for {features}: {reason}").unwrap();
+        return std::io::stderr()
+            .write_all(format!("skipped the walk for {features}: {reason}\n").as_bytes())
+            .unwrap();
     }
     walk(features, |case, level, inputs| {
         let options = hemi::Options::default().level(level).fp_contract(FpContract::Off).verify_each(true);
