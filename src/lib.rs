@@ -41,7 +41,7 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `llvm` reads LLVM IR text, `jit` runs code in this process, and `cli` builds
+//! All are on by default. `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, and `cli` builds
 //! the `hemi` command, which a frontend does not need.
 
 mod call;

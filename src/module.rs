@@ -76,7 +76,8 @@ impl Module {
         Ok(Module { inner, verified: true })
     }
 
-    /// Reads and verifies a file: LLVM IR text if its name ends in `.ll`, and else hemi's text or bitcode.
+    /// Reads and verifies a file: LLVM IR text if its name ends in `.ll`, CLIF for `.clif`, and
+    /// else hemi's text or bitcode.
     ///
     /// # Errors
     ///
@@ -107,7 +108,10 @@ impl Module {
             Some("ll") => Module::parse_llvm(file_name, as_text(file_name, bytes)?),
             #[cfg(not(feature = "llvm"))]
             Some("ll") => refuse("this build of hemi lacks the `llvm` feature"),
-            Some("clif") => refuse("Cranelift IR is not supported"),
+            #[cfg(feature = "clif")]
+            Some("clif") => Module::parse_clif(file_name, as_text(file_name, bytes)?),
+            #[cfg(not(feature = "clif"))]
+            Some("clif") => refuse("this build of hemi lacks the `clif` feature"),
             Some("c") => refuse(
                 "this is C: compile it with `hemi cc`, or give hemi the output of `clang -S -emit-llvm`",
             ),
@@ -132,6 +136,16 @@ impl Module {
     #[cfg(feature = "llvm")]
     pub fn parse_llvm(file_name: &str, source: &str) -> Result<Module> {
         Module::checked(hemi_import::llvm::read(file_name, &with_line_feeds(source))?)
+    }
+
+    /// Reads and verifies CLIF, Cranelift's textual IR.
+    ///
+    /// # Errors
+    ///
+    /// At the first fault, or the first construct that hemi does not support.
+    #[cfg(feature = "clif")]
+    pub fn parse_clif(file_name: &str, source: &str) -> Result<Module> {
+        Module::checked(hemi_import::clif::read(file_name, source)?)
     }
 
     /// The IR text, with the source location of every symbol and instruction.

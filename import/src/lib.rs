@@ -2,4 +2,5 @@
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
+pub mod clif;
 pub mod llvm;

@@ -44,7 +44,10 @@ impl Model {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let syntax = |error: toml::de::Error| {
             let span = error.span().unwrap_or_default();
-            let field = field_at(text, span.start).filter(|_| span.start > 0).map(|field| format!("{field}: ")).unwrap_or_default();
+            let field = field_at(text, span.start)
+                .filter(|_| span.start > 0)
+                .map(|field| format!("{field}: "))
+                .unwrap_or_default();
             (span, format!("{field}{}", error.message()))
         };
         let check = |file: ModelFile| file.check(text);

@@ -11,7 +11,7 @@ use crate::settings::{Input, RemarkFormat, Settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .hemi, .hbc or .ll file, or - for standard input
+    /// A .hemi, .hbc, .ll or .clif file, or - for standard input
     input: PathBuf,
     /// The file to write, or - for standard output
     #[arg(short, long)]

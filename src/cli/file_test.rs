@@ -62,7 +62,10 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
     let file = path.display().to_string();
     let bytes = std::fs::read(path)
         .map_err(|error| Error::at(&file, 0, 0, format!("cannot read the file: {error}")))?;
-    let source = String::from_utf8_lossy(&bytes);
+    let mut source = String::from_utf8_lossy(&bytes);
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("clif")) {
+        source = hemi_import::clif::test_directives(&file, &source)?.into();
+    }
     let directives = directives(&file, &source);
     let named = |name| directives.iter().filter(move |directive| directive.name == name);
     let mut settings = Settings { verify_each: true, ..settings.clone() };
@@ -162,7 +165,7 @@ fn check_output(
     Ok(relevant.len())
 }
 
-/// Expands `CALL [== OUTCOME | faults TEXT] [for n in LOW..=HIGH]`, and runs the reference.
+/// Expands `CALL [== OUTCOME | != OUTCOME | faults TEXT] [for n in LOW..=HIGH]`, and runs the reference.
 fn add_cases<'a>(
     module: &Module,
     directive: &Directive<'a>,
@@ -182,8 +185,10 @@ fn add_cases<'a>(
         let text = substitute(template, variable, value);
         let failure = |error: Error| directive.error(format!("{text}: {error}"));
         tell(Progress::Step(&format!("line {}: {text} on the interpreter", directive.line)));
+        let (text_to_run, excluded) =
+            text.split_once("!=").map_or((&text[..], None), |(call, other)| (call, Some(other)));
         let (call, stated) =
-            text.split_once("==").map_or((&text[..], None), |(call, stated)| (call, Some(stated)));
+            text_to_run.split_once("==").map_or((text_to_run, None), |(call, stated)| (call, Some(stated)));
         if let Some((call, cause)) = call.split_once(" faults") {
             match interpret(module, &Call::parse(module, call).map_err(failure)?) {
                 Err(fault) if fault.message.contains(cause.trim()) => continue,
@@ -193,6 +198,13 @@ fn add_cases<'a>(
         }
         let call = Call::parse(module, call).map_err(failure)?;
         let stated = stated.map(|stated| call.parse_outcome(module, stated)).transpose().map_err(failure)?;
+        if let Some(excluded) = excluded {
+            let outcomes =
+                call.parse_outcome(module, excluded).and_then(|other| Ok((other, interpret(module, &call)?)));
+            if outcomes.map(|(other, found)| other.check_same(&found).is_ok()).map_err(failure)? {
+                return Err(failure(Error::new("the call gives just that")));
+            }
+        }
         let is_strict = module.is_strict(call.function()) && settings.fp_contract != Some(Contraction::Fast);
         let variants = match (is_strict, &stated) {
             (true, _) => vec![(call, Likeness::Same)],

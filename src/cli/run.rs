@@ -11,7 +11,7 @@ use crate::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A .hemi, .hbc or .ll file, or - for standard input
+    /// A .hemi, .hbc, .ll or .clif file, or - for standard input
     input: PathBuf,
     /// The function to call
     #[arg(long, value_name = "NAME", default_value = "main")]

@@ -21,7 +21,7 @@ const SKIP: &str = "\x1eskip ";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// .hemi and .ll files, or folders of them
+    /// .hemi, .ll and .clif files, or folders of them
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Fail a file that takes longer
@@ -78,14 +78,14 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
                 unreadable(error.io_error().map_or(error.to_string(), ToString::to_string))
             })?;
             let is_test = entry.path().extension().is_some_and(|extension| {
-                extension.eq_ignore_ascii_case("hemi") || extension.eq_ignore_ascii_case("ll")
+                ["hemi", "ll", "clif"].iter().any(|known| extension.eq_ignore_ascii_case(known))
             });
             if !entry.path().is_dir() && (is_test || entry.depth() == 0) {
                 files.push(entry.into_path());
             }
         }
         if files.len() == before {
-            return Err(unreadable("the folder has no .hemi or .ll file".to_owned()));
+            return Err(unreadable("the folder has no .hemi, .ll or .clif file".to_owned()));
         }
     }
     Ok(files)

@@ -32,6 +32,7 @@ pub fn define(machine: &mut Interpreter<'_>) {
         "cosh" cosh(), "tanh" tanh(), "exp" exp(), "exp2" exp2(), "expm1" exp_m1(), "log" ln(), "log2" log2(),
         "log10" log10(), "log1p" ln_1p(), "sqrt" sqrt(), "cbrt" cbrt(), "pow" powf(y), "atan2" atan2(y),
         "hypot" hypot(y), "fmod" rem(y),
+        "ceil" ceil(), "floor" floor(), "trunc" trunc(), "nearbyint" round_ties_even(),
     }
     for (name, function) in FUNCTIONS {
         machine.define(name, move |memory, args| Ok(Vec::from_iter(function(memory, args)?)));
