@@ -36,7 +36,7 @@
 //! | make, read and print IR | [`Module`], [`FunctionBuilder`] |
 //! | choose a machine | [`Target`], [`microarch::Model`] |
 //! | compile, and learn what the passes did | [`Compiler`], [`Options`], [`Report`] |
-//! | run code | [`Compiler::jit`], [`Interpreter`] |
+//! | run code | [`Compiler::jit`], [`LiveJit`], [`Interpreter`] |
 //! | check compiled code against the interpreter | [`Call`], [`Outcome`] |
 //!
 //! # Cargo features
@@ -49,6 +49,8 @@ mod compiler;
 mod interpreter;
 #[cfg(feature = "jit")]
 mod jit;
+#[cfg(feature = "jit")]
+mod live_jit;
 pub mod microarch;
 mod module;
 mod options;
@@ -71,6 +73,8 @@ pub use hemi_opt::{Accumulation, FpContract, Level, RemarkKind, SimulationMode};
 pub use interpreter::Interpreter;
 #[cfg(feature = "jit")]
 pub use jit::Jit;
+#[cfg(feature = "jit")]
+pub use live_jit::{LiveJit, Retired};
 pub use module::{Data, Function, Module};
 pub use options::{Options, Pass, passes};
 pub use prediction::Prediction;

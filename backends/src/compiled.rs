@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gimli::write::CallFrameInstruction;
-use hemi_ir::{Loc, Symbol};
+use hemi_ir::{Loc, Symbol, Variable};
 
 /// The machine code of a function, before it has an address.
 #[derive(Clone, Debug)]
@@ -25,8 +25,18 @@ pub struct CompiledFunction {
     pub lines: Vec<(u32, Loc)>,
     /// What the passes did and declined, if [`Options::remarks`](crate::Options::remarks) is set.
     pub remarks: Vec<Remark>,
+    /// With debug data, the variables.
+    pub(crate) variables: Vec<PlacedVariable>,
     /// How to unwind from each offset on.
     pub(crate) unwind: Vec<(u32, CallFrameInstruction)>,
+}
+
+/// A variable of the source. It is at an offset from a register, unless it was optimized out.
+#[derive(Clone, Debug)]
+pub(crate) struct PlacedVariable {
+    pub(crate) variable: Variable,
+    pub(crate) bytes: u32,
+    pub(crate) place: Option<(gimli::Register, i64)>,
 }
 
 /// One of the two parts of a [`CompiledFunction`].

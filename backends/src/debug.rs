@@ -1,18 +1,80 @@
-//! DWARF for debuggers: the functions, their line tables, and their frames.
+//! DWARF for debuggers: the functions, with their lines, variables and frames.
 
 use gimli::write::{
-    Address, AttributeValue, DwarfUnit, FrameTable, LineProgram, LineString, Result, Sections,
+    Address, AttributeValue, DwarfUnit, Expression, FrameTable, LineProgram, LineString, Result, Sections,
+    Unit, UnitEntryId,
 };
 use gimli::{Encoding, Format, LineEncoding, SectionId};
-use hemi_ir::{Linkage, Module};
+use hemi_ir::{Linkage, Module, Type};
 use rustc_hash::FxHashMap;
 
 use crate::CompiledFunction;
+use crate::compiled::PlacedVariable;
 use crate::unwind::DwarfSection;
 
 /// A name as DWARF can hold it: not empty, and without zero bytes.
 fn string(name: Option<&str>) -> Vec<u8> {
     name.filter(|name| !name.is_empty()).unwrap_or("<unknown>").replace('\0', "\\0").into_bytes()
+}
+
+/// The entries for types, each by its lanes, whether they are unsigned, and their number.
+#[derive(Default)]
+struct Types(FxHashMap<(Type, bool, u32), UnitEntryId>);
+
+impl Types {
+    fn entry(&mut self, unit: &mut Unit, lane: Type, unsigned: bool, count: u32) -> UnitEntryId {
+        if let Some(&known) = self.0.get(&(lane, unsigned, count)) {
+            return known;
+        }
+        let tag = match (count, lane.is_ptr()) {
+            (1, true) => gimli::DW_TAG_pointer_type,
+            (1, false) => gimli::DW_TAG_base_type,
+            _ => gimli::DW_TAG_array_type,
+        };
+        let id = unit.add(unit.root(), tag);
+        unit.get_mut(id).set(gimli::DW_AT_byte_size, AttributeValue::Udata((lane.bytes() * count).into()));
+        if count != 1 {
+            let (element, range) =
+                (self.entry(unit, lane, unsigned, 1), unit.add(id, gimli::DW_TAG_subrange_type));
+            unit.get_mut(id).set(gimli::DW_AT_type, AttributeValue::UnitRef(element));
+            unit.get_mut(range).set(gimli::DW_AT_count, AttributeValue::Udata(count.into()));
+        } else if !lane.is_ptr() {
+            // gdb tells the 16-bit formats by these names, and knows no narrower ones: those show their bits.
+            let (name, encoding) = match lane {
+                Type::F16 => ("_Float16".into(), gimli::DW_ATE_float),
+                Type::BF16 => ("__bf16".into(), gimli::DW_ATE_float),
+                Type::F32 | Type::F64 => (lane.to_string(), gimli::DW_ATE_float),
+                _ if lane.is_int() && !unsigned => (lane.to_string(), gimli::DW_ATE_signed),
+                _ => (format!("u{}", 8 * lane.bytes()), gimli::DW_ATE_unsigned),
+            };
+            unit.get_mut(id).set(gimli::DW_AT_name, AttributeValue::String(name.into_bytes()));
+            unit.get_mut(id).set(gimli::DW_AT_encoding, AttributeValue::Encoding(encoding));
+        }
+        self.0.insert((lane, unsigned, count), id);
+        id
+    }
+}
+
+/// A function is one scope, so the second variable named `i` becomes `i_2`.
+fn add_variables(unit: &mut Unit, function: UnitEntryId, variables: &[PlacedVariable], types: &mut Types) {
+    let mut seen: FxHashMap<&str, u32> = FxHashMap::default();
+    for PlacedVariable { variable, bytes, place } in variables {
+        let lane = variable.ty.lane();
+        let ty = types.entry(unit, lane, variable.unsigned, bytes / lane.bytes());
+        let name = match seen.entry(&variable.name).and_modify(|count| *count += 1).or_insert(1) {
+            1 => variable.name.to_string(),
+            count => format!("{}_{count}", variable.name),
+        };
+        let entry = unit.add(function, gimli::DW_TAG_variable);
+        let entry = unit.get_mut(entry);
+        entry.set(gimli::DW_AT_name, AttributeValue::String(string(Some(&name))));
+        entry.set(gimli::DW_AT_type, AttributeValue::UnitRef(ty));
+        if let Some((register, offset)) = *place {
+            let mut location = Expression::new();
+            location.op_breg(register, offset);
+            entry.set(gimli::DW_AT_location, AttributeValue::Exprloc(location));
+        }
+    }
 }
 
 /// The sections that describe functions, which lie at `offsets` in one section. The symbol of an
@@ -29,7 +91,7 @@ pub(crate) fn describe(
     let unit_name = string(first_line.and_then(|(_, loc)| module.files.name(loc.file())));
     let (folder, file) = (LineString::String(b".".into()), LineString::String(unit_name.clone()));
     let mut lines = LineProgram::new(encoding, LineEncoding::default(), folder, None, file, None);
-    let mut files = FxHashMap::default();
+    let (mut files, mut types) = (FxHashMap::default(), Types::default());
 
     let mut dwarf = DwarfUnit::new(encoding);
     let root = dwarf.unit.root();
@@ -46,8 +108,9 @@ pub(crate) fn describe(
 
     for (index, function) in functions.iter().enumerate() {
         let declared = &module.symbols[function.symbol];
-        let entry = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
-        let entry = dwarf.unit.get_mut(entry);
+        let subprogram = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
+        add_variables(&mut dwarf.unit, subprogram, &function.variables, &mut types);
+        let entry = dwarf.unit.get_mut(subprogram);
         entry.set(gimli::DW_AT_name, AttributeValue::String(string(Some(declared.name()))));
         entry.set(gimli::DW_AT_external, AttributeValue::Flag(declared.linkage != Linkage::Local));
         entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(start(index)));

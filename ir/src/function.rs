@@ -10,7 +10,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -46,6 +46,17 @@ pub struct SlotData {
     pub size: u32,
     /// The alignment of its address.
     pub align: Align,
+}
+
+/// The variable of the source that a stack slot holds, for debuggers. It carries no meaning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    /// Its name.
+    pub name: Box<str>,
+    /// The type of its lanes. If the slot has room for several, it is an array.
+    pub ty: Type,
+    /// Whether an integer is shown without a sign.
+    pub unsigned: bool,
 }
 
 /// The bits of a constant. Bits beyond the lane's width are zero.
@@ -134,6 +145,8 @@ pub struct Function {
     pub signature: Signature,
     /// The stack slots. Those whose address no instruction uses take no space.
     pub slots: PrimaryMap<Slot, SlotData>,
+    /// What the slots hold.
+    pub variables: SecondaryMap<Slot, Option<Variable>>,
     /// Names for the IR text. They need not be unique, and carry no meaning.
     pub value_names: FxHashMap<Value, Box<str>>,
     /// Names for the IR text, like `value_names`.
@@ -156,6 +169,7 @@ impl Function {
             symbol,
             signature,
             slots: PrimaryMap::new(),
+            variables: SecondaryMap::new(),
             value_names: FxHashMap::default(),
             block_names: FxHashMap::default(),
             layout: Vec::new(),

@@ -28,7 +28,9 @@ pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 pub use cursor::{Cursor, Operand};
 pub use diagnostic::{Diagnostic, Loc, SourceFile, SourceFiles};
 pub use float::FloatKind;
-pub use function::{Block, Constant, Edge, Function, Inst, Slot, SlotData, Value, ValueDef, Values};
+pub use function::{
+    Block, Constant, Edge, Function, Inst, Slot, SlotData, Value, ValueDef, Values, Variable,
+};
 pub use inst::{
     Access, AliasClass, Align, AtomicOp, Effects, Flags, FloatClass, FloatCond, Imm, InstData, IntCond,
     MemoryOrder,

@@ -10,7 +10,7 @@ use hemi_microarch::{Arch, Model};
 use rustc_hash::FxHashMap;
 
 use crate::mapping::Mapping;
-use crate::plan::{Plan, defined_data};
+use crate::plan::{self, Plan, defined_data};
 use crate::process::{self, RegisteredFrames};
 use crate::thread_data::{self, ThreadData, Variable};
 use crate::tools::{DebugObject, list_for_perf};
@@ -228,9 +228,7 @@ impl Linker<'_> {
             };
             put(memory, cell, address.to_le_bytes());
             if let Some(&stub) = self.plan.stubs.get(&referent) {
-                // jmp [rip + distance]
-                put(memory, stub, [0xff, 0x25]);
-                put(memory, stub + 2, ((cell - (stub + 6)) as i32).to_le_bytes());
+                put(memory, stub, plan::stub(cell - stub));
             }
         }
         Ok(variables)

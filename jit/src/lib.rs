@@ -5,6 +5,7 @@
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 #![expect(unsafe_code, reason = "it maps and runs generated code")]
 
+mod entry_points;
 mod guarded;
 mod image;
 mod mapping;
@@ -13,5 +14,6 @@ mod process;
 mod thread_data;
 mod tools;
 
+pub use entry_points::EntryPoints;
 pub use guarded::GuardedBuffer;
 pub use image::Image;

@@ -10,6 +10,12 @@ use crate::mapping::page_bytes;
 /// The room for a jump through a cell.
 pub(crate) const STUB_BYTES: usize = 8;
 
+/// `jmp [rip + ...]` through the cell that lies so many bytes after its own start.
+pub(crate) fn stub(distance: usize) -> [u8; STUB_BYTES] {
+    let [a, b, c, d] = (distance as u32 - 6).to_le_bytes();
+    [0xff, 0x25, a, b, c, d, 0xcc, 0xcc]
+}
+
 /// Hands out aligned offsets.
 #[derive(Default)]
 pub(crate) struct Extent {

@@ -202,22 +202,12 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
 /// Runs clang's frontend. `None` means that it has reported an error.
 fn translate(source: &str, request: &Request, output: &Path) -> Result<Option<Input>> {
     let mut frontend = clang()?;
+    // Line tables give hemi's errors and remarks their places in the C, and cost clang a little time.
     frontend
-        .args(["-fexcess-precision=16", "-Qunused-arguments"])
+        .args(["-fexcess-precision=16", "-Qunused-arguments", "-gline-tables-only"])
         .args(&request.options)
         .args(request.dependency_options(output));
-    // Line tables give hemi's errors and remarks their places in the C, and cost clang a little time.
-    frontend.args([
-        "-gline-tables-only",
-        "-Xclang",
-        "-disable-llvm-passes",
-        "-S",
-        "-emit-llvm",
-        "-o",
-        "-",
-        "-xc",
-        source,
-    ]);
+    frontend.args(["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-", "-xc", source]);
     let done = frontend.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output().map_err(cannot_run)?;
     if !done.status.success() {
         return Ok(None);

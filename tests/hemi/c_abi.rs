@@ -156,12 +156,12 @@ fn frames_and_symbols_work_in_every_output() {
 }
 
 #[test]
-fn gdb_stops_on_a_line_and_walks_the_stack() {
+fn gdb_stops_on_a_line_prints_variables_and_walks_the_stack() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);
     let source = "volatile int seen;
 __attribute__((noinline)) int inner(int x) {
-    seen = x;
+    seen = x; float pair[2] = {1.5, -2}; unsigned big = -1; _Float16 half = 0.25; char *none = 0;
     seen = 2 * x;
     return seen;
 }
@@ -171,16 +171,20 @@ int main(void) {
 }
 ";
     std::fs::write(path("lines.c"), source).unwrap();
-    compile(&path("lines.c"), &["-g"], &["-g"], &path("lines.o"));
+    compile(&path("lines.c"), &["-g"], &["-g", "-O0"], &path("lines.o"));
     succeed(clang().arg(path("lines.o")).arg("-o").arg(path("program")));
-    let in_jit = [hemi().get_program().into(), "run".into(), "-g".into(), path("lines.ll")];
+    let in_jit = [hemi().get_program().into(), "run".into(), "-g".into(), "-O0".into(), path("lines.ll")];
     for program in [&[path("program")][..], &in_jit] {
         let mut gdb = Command::new("gdb");
         gdb.args(["-batch", "-nx"]).env_remove("DEBUGINFOD_URLS");
-        for command in ["set breakpoint pending on", "break lines.c:4", "run", "backtrace 3"] {
+        for command in ["set breakpoint pending on", "break lines.c:4", "run", "backtrace 3", "info locals"] {
             gdb.args(["-ex", command]);
         }
         let printed = succeed(gdb.arg("--args").args(program));
+        assert!(
+            printed.contains("x = 0\npair = {1.5, -2}\nbig = 4294967295\nhalf = 0.25\nnone = 0x0\n"),
+            "{printed}"
+        );
         let frames: Vec<_> = printed.lines().filter(|line| line.starts_with('#')).collect();
         assert_eq!(frames.len(), 3, "{printed}");
         for (frame, (name, line)) in frames.into_iter().zip([("inner", 4), ("outer", 7), ("main", 9)]) {

@@ -6,6 +6,7 @@ mod command;
 mod files;
 mod kernels;
 mod library;
+mod live_jit;
 mod llvm_reader;
 
 use std::path::{Path, PathBuf};

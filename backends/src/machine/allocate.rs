@@ -1,6 +1,7 @@
 //! Register allocation. This is the only module that knows of `regalloc2`, whose checker replays
 //! the result in builds with debug assertions.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use hemi_ir::{EntityRef, SecondaryMap};
@@ -84,6 +85,13 @@ impl Allocated {
 }
 
 const SLOT_BYTES: u32 = 8;
+/// After a function of so many instructions, the allocator's buffers are too large to keep.
+const MAX_KEPT_INSTS: usize = 4096;
+
+thread_local! {
+/// The allocator's buffers, kept from one function to the next.
+static CONTEXT: Cell<Option<Box<ra::Ctx>>> = const { Cell::new(None) };
+}
 
 fn class(bank: Bank) -> ra::RegClass {
     [ra::RegClass::Int, ra::RegClass::Float, ra::RegClass::Vector][bank as usize]
@@ -300,15 +308,18 @@ pub(super) fn allocate<I>(code: &Code<I>, file: &RegisterFile) -> Result<Allocat
         fixed_stack_slots: Vec::new(),
     };
     let options = ra::RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
-    let output = ra::run(&problem, &machine, &options)
+    // A panic in the allocator leaves a fresh context behind.
+    let mut context = CONTEXT.take().unwrap_or_default();
+    let output = ra::run_with_ctx(&problem, &machine, &options, &mut context)
         .map_err(|error| format!("could not be given registers, which is a bug in hemi: {error}"))?;
     // The checker takes time that grows with the square of the size.
     if cfg!(debug_assertions) && problem.insts.items.len() < 2000 {
         let mut checker = ra::checker::Checker::new(&problem, &machine);
-        checker.prepare(&output);
+        checker.prepare(output);
         checker.run().expect("the allocation keeps every value");
     }
-    let mut allocated = collect(&problem, &output);
+    let mut allocated = collect(&problem, output);
+    CONTEXT.set(Some(context).filter(|_| problem.insts.items.len() < MAX_KEPT_INSTS));
     if code.needs.vector_bytes > 16 {
         size_vector_copies(code, &mut allocated);
     }

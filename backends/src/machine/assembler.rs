@@ -267,6 +267,7 @@ impl<B: BranchEncoding> Assembler<B> {
             relocations: in_code.chain(in_tables).collect(),
             lines: self.lines.iter().flatten().map(|&(position, loc)| (at(position), loc)).collect(),
             remarks: Vec::new(),
+            variables: Vec::new(),
             unwind: self.unwind.drain(..).map(|(position, rule)| (at(position), rule)).collect(),
         }
     }

@@ -31,7 +31,7 @@ pub(crate) enum Area {
 pub(crate) struct FrameNeeds {
     /// The size and alignment of each slot that is used.
     slots: Vec<(u32, u32)>,
-    areas: SecondaryMap<Slot, Option<Area>>,
+    pub(super) areas: SecondaryMap<Slot, Option<Area>>,
     pub(super) incoming_bytes: u32,
     outgoing_bytes: u32,
     /// The largest alignment of a slot or an outgoing argument.

@@ -40,6 +40,7 @@ use self::code::{Bank, Code, InstId, Operand, Reg};
 use self::frame::{Area, Frame, FrameNeeds};
 use self::layout::Flow;
 use self::select::Selector;
+use crate::compiled::PlacedVariable;
 use crate::{CompiledFunction, Error, Options, Remark};
 
 /// An instruction set, as the shared steps see it.
@@ -114,6 +115,8 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn assembler(&mut self) -> &mut Assembler<Self::Branches>;
     /// Says that the next block runs within the frame or outside it. The prologue is not yet due.
     fn enter_block(&mut self, framed: bool);
+    /// The register, by DWARF's number, and the offset from it at which an area starts.
+    fn debug_location(&self, area: Area) -> (gimli::Register, i64);
     /// Sets up the frame.
     fn prologue(&mut self);
     /// Encodes an instruction, whose operands are at `locations`.
@@ -168,6 +171,14 @@ pub(crate) fn compile<T: Target>(
     let alignment = options.align_loops.then_some(model.core.fetch_alignment);
     layout::emit::<T>(&code, &allocated, &frame, &mut emitter, alignment, &mut remarks);
     let mut compiled = emitter.assembler().finish(func.symbol);
+    for (slot, data) in func.slots.iter().filter(|_| options.debug_info) {
+        let place = code.needs.areas[slot].map(|area| emitter.debug_location(area));
+        compiled.variables.extend(func.variables[slot].clone().map(|variable| PlacedVariable {
+            variable,
+            bytes: data.size,
+            place,
+        }));
+    }
     compiled.remarks = remarks.0.unwrap_or_default();
     Ok(compiled)
 }

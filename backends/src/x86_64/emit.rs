@@ -7,7 +7,7 @@ use iced_x86::{Code as Opcode, Encoder, IcedError, Instruction, MemoryOperand, O
 use super::X86;
 use super::encoding::{FeatureBits, Kind};
 use super::inst::{Address, Base, Cond, Inst, Plain, Test};
-use super::prologue::{Described, Shape};
+use super::prologue::{Described, Shape, dwarf};
 use super::table::{KMOV_IN, KMOV_OUT, MOV, MOVAPS, MOVUPS};
 use crate::machine::Emitter;
 use crate::machine::allocate::{Allocated, Location, Step};
@@ -136,6 +136,11 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
     fn enter_block(&mut self, framed: bool) {
         self.framed = framed;
         self.describe_frame();
+    }
+
+    fn debug_location(&self, area: Area) -> (gimli::Register, i64) {
+        let (base, offset) = self.locate(area);
+        (dwarf(base.number() as u8), offset)
     }
 
     fn prologue(&mut self) {

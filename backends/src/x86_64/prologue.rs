@@ -27,7 +27,7 @@ const RED_ZONE: u32 = 128;
 const PAGE: u32 = 4096;
 
 /// How DWARF numbers an integer register.
-fn dwarf(number: u8) -> gimli::Register {
+pub(super) fn dwarf(number: u8) -> gimli::Register {
     gimli::Register([0, 2, 1, 3, 7, 6, 4, 5].get(usize::from(number)).copied().unwrap_or(number.into()))
 }
 

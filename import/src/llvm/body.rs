@@ -123,12 +123,25 @@ impl<'r, 's> Body<'r, 's> {
         }))
     }
 
+    /// Reads `#dbg_declare(ptr %slot, !variable, !DIExpression(), ...)`, if that is what the line holds.
+    fn name_slot(&mut self) -> Option<()> {
+        self.reader.scan.after_last("!DIExpression()")?;
+        let mut ahead = self.reader.scan.after_last("#dbg_declare(ptr")?;
+        let Meaning::Value(_, values) = &self.local(ahead.name(b'%').ok()?).meaning else { return None };
+        let address = *values.first()?;
+        let hemi_ir::ValueDef::Slot(slot) = self.func.def(address) else { return None };
+        let node = (ahead.eat(b',') && ahead.eat(b'!')).then(|| ahead.number().ok())??;
+        self.func.variables[slot] = self.reader.variable(node);
+        Some(())
+    }
+
     fn line(&mut self) -> Result<()> {
         self.start = self.reader.scan.position();
         let column = self.reader.scan.indentation();
         let name = match self.reader.scan.peek() {
             // A debug record, such as `#dbg_value`.
             b'#' => {
+                self.name_slot();
                 self.reader.scan.skip_line();
                 return Ok(());
             }

@@ -71,7 +71,7 @@ impl<'s> Reader<'s> {
         follows && self.scan.eat(b',')
     }
 
-    fn node(&self, number: u64) -> Option<Scanner<'s>> {
+    pub(super) fn node(&self, number: u64) -> Option<Scanner<'s>> {
         let mut scan = self.scan;
         scan.seek((*self.metadata.nodes.get(number as usize)?)?);
         Some(scan)

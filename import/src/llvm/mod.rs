@@ -26,6 +26,7 @@ mod metadata;
 mod relative_tables;
 mod scanner;
 mod types;
+mod variables;
 mod vectors;
 mod wide_integers;
 

@@ -16,7 +16,9 @@ use crate::{Diagnostic, Module};
 pub const MAGIC: &[u8] = b"\0hemi\n";
 
 /// The newest version of the bitcode that this release reads, and the one that it writes.
-pub const VERSION: u32 = 1;
+///
+/// Version 2 adds constructors, destructors and the variables of slots.
+pub const VERSION: u32 = 2;
 
 /// Writes a module that the verifier accepts.
 pub fn write(module: &Module) -> Vec<u8> {

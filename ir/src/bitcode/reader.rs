@@ -16,6 +16,7 @@ type Result<T> = std::result::Result<T, String>;
 #[derive(Default)]
 struct Reader<'a> {
     rest: &'a [u8],
+    version: u64,
     module: Module,
     words: Vec<&'a str>,
     types: Vec<Type>,
@@ -43,6 +44,7 @@ pub(super) fn module(bytes: &[u8]) -> Result<Module> {
     if let Some(version) = version.as_ref().ok().filter(|&&version| version > VERSION.into()) {
         return Err(format!("this is version {version} of the bitcode; this release reads up to {VERSION}"));
     }
+    reader.version = *version.as_ref().unwrap_or(&0);
     match version.and_then(|_| reader.contents()) {
         Ok(()) => Ok(reader.module),
         Err(cause) => {
@@ -177,8 +179,8 @@ impl Reader<'_> {
             false => SymbolKind::Function(FunctionDecl {
                 signature: self.signature()?,
                 inlining: self.code(codes::INLININGS)?,
-                constructor: self.flag()?.then(|| self.number()).transpose()?,
-                destructor: self.flag()?.then(|| self.number()).transpose()?,
+                constructor: (self.version >= 2 && self.flag()?).then(|| self.number()).transpose()?,
+                destructor: (self.version >= 2 && self.flag()?).then(|| self.number()).transpose()?,
             }),
         };
         let symbol =
@@ -231,7 +233,17 @@ impl Reader<'_> {
         let decl = self.module.symbols[symbol].function().filter(|_| self.has_body.insert(symbol));
         let decl = decl.ok_or("a body belongs to data, or to a function that has one")?;
         let mut func = Function::new(symbol, own.unwrap_or_else(|| decl.signature.clone()));
+        let has_variables = self.version >= 2;
         func.slots.extend(self.list(|this| Ok(SlotData { size: this.number()?, align: this.align()? }))?);
+        for slot in func.slots.keys().filter(|_| has_variables) {
+            if self.flag()? {
+                func.variables[slot] = Some(crate::Variable {
+                    name: self.text()?.into(),
+                    ty: self.ty()?,
+                    unsigned: self.flag()?,
+                });
+            }
+        }
         (1..self.count()?).for_each(|_| _ = func.create_block());
         let blocks = func.blocks().to_vec();
         let mut body = Body { func, defined: Vec::new(), floating: Vec::new(), uses: Vec::new() };

@@ -225,6 +225,14 @@ impl<'m> Writer<'m> {
             this.number(slot.size);
             this.align(slot.align);
         });
+        for variable in func.slots.keys().map(|slot| &func.variables[slot]) {
+            self.number(variable.is_some());
+            if let Some(variable) = variable {
+                self.text(&variable.name);
+                self.ty(variable.ty);
+                self.number(variable.unsigned);
+            }
+        }
 
         let mut numbering = Numbering::default();
         let mut values = Vec::new();

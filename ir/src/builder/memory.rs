@@ -21,6 +21,14 @@ impl FunctionBuilder<'_> {
         self.func.create_slot(size, align)
     }
 
+    /// Like [`slot`](Self::slot), for a variable that debuggers show by name while it stays in memory:
+    /// `count` values of a type, without a sign if they are `unsigned` integers.
+    pub fn named_slot(&mut self, name: &str, ty: Type, count: u32, unsigned: bool) -> Value {
+        self.func.variables[self.func.slots.next_key()] =
+            Some(crate::Variable { name: name.into(), ty, unsigned });
+        self.slot(ty.bytes().saturating_mul(count), Align::of_lane(ty))
+    }
+
     /// The address of stack space whose size is an `i64` known at run time.
     #[track_caller]
     pub fn stack_alloc(&mut self, size: Value, align: Align) -> Value {

@@ -8,11 +8,11 @@ use super::literal::{self, Literal};
 use super::syntax::{CLASSES, FLAGS, lookup};
 use crate::{
     Access, AliasClass, Align, AtomicOp, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond, Loc,
-    MemoryOrder, Opcode, SlotData, Type,
+    MemoryOrder, Opcode, SlotData, Type, Variable,
 };
 
 pub(super) struct Body<'a> {
-    pub slots: Vec<(Token<'a>, SlotData)>,
+    pub slots: Vec<(Token<'a>, SlotData, Option<Variable>)>,
     /// The entry block comes first.
     pub blocks: Vec<Label<'a>>,
     pub statements: Vec<Statement<'a>>,
@@ -84,16 +84,26 @@ pub(super) fn read<'a>(tokens: &mut Tokens<'a>, locations: &mut Locations) -> Re
     Ok(body)
 }
 
-fn slot<'a>(tokens: &mut Tokens<'a>) -> Result<(Token<'a>, SlotData)> {
+fn slot<'a>(tokens: &mut Tokens<'a>) -> Result<(Token<'a>, SlotData, Option<Variable>)> {
     let name = tokens.next();
     tokens.require("=")?;
     tokens.require("slot")?;
     let mut data = SlotData { size: tokens.number("a size in bytes, below 2^32")?, align: DEFAULT_ALIGN };
-    if tokens.eat(",") {
-        tokens.require("align")?;
-        data.align = tokens.align()?;
+    let mut variable = None;
+    while variable.is_none() && tokens.eat(",") {
+        if tokens.eat("variable") {
+            let quoted = tokens.expect(Kind::String, "the variable's name in quotes")?;
+            variable = Some(Variable {
+                name: tokens.name(quoted)?.into(),
+                ty: tokens.ty()?,
+                unsigned: tokens.eat("unsigned"),
+            });
+        } else {
+            tokens.require("align")?;
+            data.align = tokens.align()?;
+        }
     }
-    Ok((name, data))
+    Ok((name, data, variable))
 }
 
 fn block_name<'a>(tokens: &mut Tokens<'a>) -> Result<Token<'a>> {

@@ -267,7 +267,12 @@ impl Printer<'_> {
     fn body(&mut self, func: &Function) {
         self.out.push_str(" {\n");
         for (slot, data) in &func.slots {
-            put!(self.out, "    ${} = slot {}, align {}\n", slot.index(), data.size, data.align.bytes());
+            put!(self.out, "    ${} = slot {}, align {}", slot.index(), data.size, data.align.bytes());
+            if let Some(variable) = &func.variables[slot] {
+                put!(self.out, ", variable {} {}", quoted(variable.name.as_bytes()), variable.ty);
+                self.word_if(variable.unsigned, "unsigned");
+            }
+            self.out.push('\n');
         }
         for (index, &block) in func.blocks().iter().enumerate() {
             if index > 0 || func.block_names.contains_key(&block) || func.is_cold(block) {

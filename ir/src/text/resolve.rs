@@ -82,7 +82,8 @@ impl<'a> Resolver<'_, 'a> {
         for (index, &name) in params.iter().enumerate().filter(|(_, name)| name.kind == Kind::Value) {
             self.define_param(name, self.func.params(self.func.entry())[index])?;
         }
-        for &(name, data) in &body.slots {
+        for &(name, data, ref variable) in &body.slots {
+            self.func.variables[self.func.slots.next_key()].clone_from(variable);
             let address = self.func.create_slot(data.size, data.align);
             self.define(name, Definition::Made(address))?;
         }
