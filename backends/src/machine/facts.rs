@@ -29,7 +29,7 @@ impl Facts {
             facts.look_backward(func, order, block);
         }
         if order.loops.inner_first().len() > 0 {
-            order.blocks.iter().for_each(|&block| facts.follow_carried(func, block));
+            order.blocks.iter().for_each(|&block| facts.follow_carried(func, order, block));
         }
         facts
     }
@@ -59,9 +59,11 @@ impl Facts {
         }
     }
 
-    fn follow_carried(&mut self, func: &Function, block: Block) {
+    fn follow_carried(&mut self, func: &Function, order: &BlockOrder, block: Block) {
+        let encloses = |header| order.is_back_edge(block, header);
         for &param in func.params(block) {
-            self.0[param.index()].carried = self.of(param).feeds.is_some();
+            let header = self.of(param).feeds.expand().and_then(|fed| func.def_block(fed));
+            self.0[param.index()].carried = header.is_some_and(encloses);
         }
         for &inst in func.insts(block) {
             if let Some(result) = func.results(inst).next() {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::allocate::{Allocated, Step};
 use super::assembler::Label;
-use super::code::{BlockId, Code, Loop, Op, Traits};
+use super::code::{Bank, BlockId, Code, Loop, Op, Traits};
 use super::frame::Frame;
 use super::{Emitter, Remarks, Target};
 
@@ -182,7 +182,18 @@ fn emit_steps<'a, T: Target>(
     let label = |block: BlockId| Label::new(layout.resolve(block).index());
     let successors: SmallVec<[Label; 2]> = code.blocks[block].successors.iter().copied().map(label).collect();
     let flow = Flow { successors: &successors, next: next.map(label), destinations: &layout.destinations };
-    for &step in allocated.steps(block) {
+    let mut steps = allocated.steps(block).iter().copied().peekable();
+    while let Some(step) = steps.next() {
+        if let (Step::Copy { bank: Bank::Integer, from, to, .. }, Some(&Step::Inst(inst, start))) =
+            (step, steps.peek())
+            && let Op::Machine(machine) = &code.insts[inst].op
+        {
+            emitter.assembler().set_loc(code.insts[inst].loc);
+            if emitter.inst_with_copy(machine, allocated.locations(code, inst, start), from, to) {
+                steps.next();
+                continue;
+            }
+        }
         match step {
             Step::Copy { bank, bytes, from, to } => emitter.copy(bank, bytes.into(), from, to),
             Step::Inst(inst, start) => {

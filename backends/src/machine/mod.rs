@@ -121,6 +121,14 @@ pub(crate) trait Emitter<'a, T: Target> {
     fn prologue(&mut self);
     /// Encodes an instruction, whose operands are at `locations`.
     fn inst(&mut self, id: InstId, inst: &T::Inst, locations: &[Location], flow: &Flow);
+    /// Encodes a copy between two integer registers and the instruction after it as one, if it can.
+    fn inst_with_copy(
+        &mut self,
+        inst: &T::Inst,
+        locations: &[Location],
+        from: Location,
+        to: Location,
+    ) -> bool;
     /// Copies `bytes` between two registers, or between a register and a spill slot.
     fn copy(&mut self, bank: Bank, bytes: u32, from: Location, to: Location);
 }

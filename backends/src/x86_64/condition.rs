@@ -38,13 +38,17 @@ impl Select<'_> {
         if negated { test.not() } else { test }
     }
 
-    /// Sets the flags by the comparison that computes a value, if one does.
+    /// Sets the flags by the comparison or the conjunction that computes a value, if one does.
     fn comparison(&mut self, value: Value) -> Option<Test> {
         let data = self.func.def_data(value)?;
         match data.imm {
             Imm::IntCond(cond) => Some(Test::Is(self.compare_integers(cond, data.args[0], data.args[1]))),
             Imm::FloatCond(cond) => Some(self.compare_floats(cond, data.flags, data.args[0], data.args[1])),
-            _ => None,
+            _ => {
+                let both = self.sole::<2>(Opcode::And, value)?;
+                self.compare(&TEST, 1, (both[0], both[1]));
+                Some(Test::Is(Cond::EQUAL.not()))
+            }
         }
     }
 
@@ -204,6 +208,9 @@ pub(super) fn reuse_flags(code: &mut Code<Inst>) {
             insts.remove(insts.len() - 2);
             let before_branch = insts.len() - 1;
             insts[setter..before_branch].rotate_left(1);
+            if let Op::Machine(Inst::Plain(plain)) = &mut code.insts[insts[before_branch - 1]].op {
+                plain.decides_branch = true;
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use hemi_ir::{AtomicOp, EntityRef, EntitySet, Symbol};
 use hemi_microarch::Model;
-use iced_x86::{Code as Opcode, Encoder, IcedError, Instruction, MemoryOperand, OpKind, Register};
+use iced_x86::{Code as Opcode, Encoder, IcedError, Instruction, MemoryOperand, Mnemonic, OpKind, Register};
 
 use super::X86;
 use super::encoding::{FeatureBits, Kind};
@@ -185,6 +185,30 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
             Inst::CopyBytes => self.raw(Instruction::with_rep_movsb(64)),
             Inst::AtomicLoop(op, bytes) => self.atomic_loop(op, bytes, at),
         }
+    }
+
+    /// A copy and an addition to it are one `lea`.
+    fn inst_with_copy(&mut self, inst: &Inst, at: &[Location], from: Location, to: Location) -> bool {
+        let (Inst::Plain(plain), Location::Register(_)) = (inst, from) else { return false };
+        let adds = plain.encoding.code.mnemonic() == Mnemonic::Add
+            && plain.memory.is_none()
+            && !plain.decides_branch;
+        let address = match *at {
+            _ if !adds || at[0] != to => return false,
+            [_, _] => MemoryOperand::with_base_displ(integer(from, 8), plain.immediate),
+            [_, _, other @ Location::Register(_)] => MemoryOperand::with_base_index(
+                integer(from, 8),
+                integer(if other == to { from } else { other }, 8),
+            ),
+            _ => return false,
+        };
+        let size = plain.encoding.size;
+        self.raw(Instruction::with2(
+            if size == 8 { Opcode::Lea_r64_m } else { Opcode::Lea_r32_m },
+            integer(to, size),
+            address,
+        ));
+        true
     }
 
     fn copy(&mut self, bank: Bank, bytes: u32, from: Location, to: Location) {

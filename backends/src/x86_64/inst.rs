@@ -117,6 +117,8 @@ pub(crate) struct Plain {
     pub(super) lock: bool,
     /// Whether the zero and sign flags describe the result.
     pub(super) tests_result: bool,
+    /// Whether a branch relies on that.
+    pub(super) decides_branch: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -413,6 +413,7 @@ impl Plain {
             broadcast: false,
             lock: false,
             tests_result: false,
+            decides_branch: false,
         }
     }
 }

@@ -67,6 +67,26 @@ impl Program<'_> {
         self.finish(1)
     }
 
+    /// A branch on a random condition, which may be several comparisons joined.
+    pub fn branch(mut self) -> Case {
+        let mut condition = self.condition(Type::BOOL, 1);
+        for _ in 0..self.random.below(5) {
+            let (term, opcode) =
+                (self.condition(Type::BOOL, 1), self.random.pick(&[Opcode::And, Opcode::Or]));
+            condition = self.cursor().binary(opcode, condition, term);
+        }
+        let [taken, join] = [(); 2].map(|()| self.func.create_block());
+        let [yes, no] = [1, 0].map(|bit| self.func.int(Type::I32, bit));
+        let mut edges = [Edge::new(taken, &[]), Edge::new(join, &[no])];
+        edges.rotate_left(self.random.below(2));
+        self.cursor().terminate(Opcode::Branch, &[condition], edges);
+        Cursor::new(&mut self.func, taken, Loc::UNKNOWN).jump(join, &[yes]);
+        self.block = join;
+        let outcome = self.func.add_param(join, Type::I32);
+        self.output(outcome);
+        self.finish(12)
+    }
+
     /// A switch over runs of cases and lone ones.
     pub fn switch(mut self) -> Case {
         let ty = self.random.pick(&[Type::I8, Type::I16, Type::I32, Type::I64]);

@@ -50,6 +50,7 @@ fn generate(model: &Model, random: &mut Random) -> (Module, Vec<Call>) {
     for _ in 0..30 {
         cases.push(Program::new(&mut module, &legal, random).permuting_loop());
         cases.push(Program::new(&mut module, &legal, random).switch());
+        cases.extend((0..4).map(|_| Program::new(&mut module, &legal, random).branch()));
     }
     let first = module.functions.len();
     let inputs: Vec<_> = cases.iter_mut().map(|case| std::mem::take(&mut case.inputs)).collect();

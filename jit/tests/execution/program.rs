@@ -107,7 +107,7 @@ impl<'a> Program<'a> {
     }
 
     /// A lane mask for `ty`, or a `bool` for a scalar.
-    fn condition(&mut self, ty: Type, depth: u32) -> Value {
+    pub fn condition(&mut self, ty: Type, depth: u32) -> Value {
         let mask = if ty.is_vector() { ty.as_int() } else { Type::BOOL };
         let by_opcode = &self.legal.giving[&mask];
         let comparisons: Vec<_> =
