@@ -34,6 +34,7 @@
 //! | To | Use |
 //! |---|---|
 //! | make, read and print IR | [`Module`], [`FunctionBuilder`] |
+//! | pass structs and variable arguments as C does | [`CAbi`], [`Layout`] |
 //! | choose a machine | [`Target`], [`microarch::Model`] |
 //! | compile, and learn what the passes did | [`Compiler`], [`Options`], [`Report`] |
 //! | run code | [`Compiler::jit`], [`LiveJit`], [`Interpreter`] |
@@ -44,6 +45,7 @@
 //! All are on by default. `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, and `cli` builds
 //! the `hemi` command, which a frontend does not need.
 
+mod c_abi;
 mod call;
 mod compiler;
 mod interpreter;
@@ -59,6 +61,7 @@ mod prediction;
 mod report;
 mod target;
 
+pub use c_abi::{CAbi, CFunction, Layout};
 pub use call::{Argument, Call, Datum, Outcome};
 pub use compiler::Compiler;
 pub use hemi_ir::builder::{FunctionBuilder, Operand, Reduction};

@@ -61,6 +61,39 @@ fn variables_flow_through_loops_and_conditionals() {
 }
 
 #[test]
+fn checked_arithmetic_agrees_with_rust() {
+    let flags = with_function(|b, x| {
+        let pairs = [
+            b.sadd_checked(x, 3),
+            b.uadd_checked(x, 3),
+            b.ssub_checked(x, 3),
+            b.usub_checked(x, 3),
+            b.smul_checked(x, 3),
+            b.umul_checked(x, 3),
+        ];
+        let all = pairs.into_iter().fold(b.constant(Type::I64, 0), |all, [_, overflowed]| {
+            let (earlier, bit) = (b.shl(all, 1), b.zext(overflowed, Type::I64));
+            b.or(earlier, bit)
+        });
+        b.ret(&[all]);
+    });
+    let module = flags.unwrap();
+    for x in [0, 2, 3, -1, -4, i64::MAX - 2, i64::MAX / 3, i64::MAX / 3 + 1, i64::MIN, i64::MIN + 3] {
+        let u = x as u64;
+        let flags = [
+            x.overflowing_add(3).1,
+            u.overflowing_add(3).1,
+            x.overflowing_sub(3).1,
+            u.overflowing_sub(3).1,
+            x.overflowing_mul(3).1,
+            u.overflowing_mul(3).1,
+        ];
+        let expected = flags.into_iter().fold(0, |all, flag| all << 1 | i128::from(flag));
+        assert_eq!(run(&module, &Call::new("f").value(x)).results[0].int(0), expected, "{x}");
+    }
+}
+
+#[test]
 fn data_holds_addresses_and_imports_are_supplied() {
     extern "C" fn negate(x: i32) -> i32 {
         -x

@@ -2,6 +2,7 @@
 
 mod c_abi;
 mod c_programs;
+mod c_signatures;
 mod command;
 mod files;
 mod kernels;

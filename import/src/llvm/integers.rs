@@ -108,26 +108,7 @@ pub fn checked(
 ) -> [Value; 2] {
     let (a, spare) = top_aligned(at, a, bits);
     let b = if opcode == Opcode::Mul { extended(at, b, bits, is_signed) } else { top_aligned(at, b, bits).0 };
-    let result = at.binary(opcode, a, b);
-    let overflowed = match (opcode, is_signed) {
-        (Opcode::Add, false) => at.icmp(IntCond::Ult, result, a),
-        (Opcode::Sub, false) => at.icmp(IntCond::Ult, a, b),
-        (Opcode::Mul, false) => {
-            let high = at.binary(Opcode::UMulHi, a, b);
-            at.icmp(IntCond::Ne, high, 0)
-        }
-        (Opcode::Mul, true) => {
-            let high = at.binary(Opcode::SMulHi, a, b);
-            let sign = at.ashr(result, bits + spare - 1);
-            at.icmp(IntCond::Ne, high, sign)
-        }
-        _ => {
-            let changed_sign = at.xor(a, result);
-            let could_overflow = at.xor(b, if opcode == Opcode::Add { result } else { a });
-            let both = at.and(changed_sign, could_overflow);
-            at.icmp(IntCond::Slt, both, 0)
-        }
-    };
+    let [result, overflowed] = at.checked(opcode, is_signed, a, b);
     [from_top(at, result, spare), overflowed]
 }
 

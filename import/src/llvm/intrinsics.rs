@@ -42,7 +42,7 @@ impl Body<'_, '_> {
         }
         let refusal = self.start;
         let refusal = || refusal.unsupported(format_args!("the intrinsic `llvm.{full_name}`"));
-        if family == "experimental" || family == "read_register" {
+        if full_name.starts_with("experimental.constrained") || family == "read_register" {
             return Err(refusal());
         }
         let arguments = self.arguments()?;
@@ -172,6 +172,21 @@ impl Body<'_, '_> {
             }
             ("stacksave", []) => self.cursor().value(InstData::new(Opcode::StackSave, &[]), ty),
             ("load.relative", [table, offset]) => return Ok(self.load_relative(table.value, offset.value)),
+            ("experimental.vector.extract.last.active", [data, mask, otherwise]) => {
+                self.require(self.func.ty(mask.value) == self.func.ty(data.value).mask())?;
+                let at = &mut self.cursor();
+                (0..at.ty(mask.value).lanes()).fold(otherwise.value, |found, lane| {
+                    let (is_on, value) = (at.extract(mask.value, lane), at.extract(data.value, lane));
+                    at.select(is_on, value, found)
+                })
+            }
+            ("experimental.cttz.elts", [mask, _]) if mask.bits == 1 && ty.is_int() => {
+                let (lanes, at) = (self.func.ty(mask.value).lanes(), &mut self.cursor());
+                (0..lanes).rev().fold(at.func.constant(ty, lanes as u128), |later, lane| {
+                    let (is_on, index) = (at.extract(mask.value, lane), at.func.constant(ty, lane as u128));
+                    at.select(is_on, index, later)
+                })
+            }
             ("ptrmask", [address, mask]) => {
                 let at = &mut self.cursor();
                 let bits = at.bitcast(address.value, ty.as_int());

@@ -5,6 +5,7 @@
 //! An instruction's location is the line of Rust that made it, unless the frontend names its own, so
 //! that errors and remarks always point somewhere useful.
 
+mod checked;
 mod control;
 mod memory;
 mod operations;
@@ -119,6 +120,11 @@ impl FunctionBuilder<'_> {
             Ok(params) => params,
             Err(_) => [self.fail(format!("the function has {count} parameters, not {N}")); N],
         }
+    }
+
+    /// The function's parameters, however many.
+    pub fn all_params(&self) -> &[Value] {
+        self.func.params(self.func.entry())
     }
 
     /// The type of a value, or `None` for a handle that this builder did not give.

@@ -36,3 +36,13 @@ attributes #0 = { nounwind uwtable "min-legal-vector-width"="0" "target-cpu"="x8
 attributes #1 = { nocallback nocreateundeforpoison nounwind willreturn memory(read, argmem: readwrite, errnomem: none) }
 
 !0 = !{}
+
+define { i32, i64 } @searches(<4 x i32> %data, <4 x i1> %mask) {
+  %last = call i32 @llvm.experimental.vector.extract.last.active.v4i32(<4 x i32> %data, <4 x i1> %mask, i32 -1)
+  %first = call i64 @llvm.experimental.cttz.elts.i64.v4i1(<4 x i1> %mask, i1 false)
+  %half = insertvalue { i32, i64 } poison, i32 %last, 0
+  %both = insertvalue { i32, i64 } %half, i64 %first, 1
+  ret { i32, i64 } %both
+}
+; run: @searches([5, 6, 7, 8], [false, true, true, false]) == 7, 1
+; run: @searches([5, 6, 7, 8], false) == -1, 4

@@ -1,0 +1,353 @@
+//! The C calling convention for structs, unions and variable arguments.
+//!
+//! The IR's values are scalars and vectors, and its signatures can say `byval` and `sret`. This module
+//! writes the rest in plain IR as a function is built, so that the passes see through it: an aggregate that
+//! travels in registers is copied through a stack slot, which promotion then removes.
+
+mod layout;
+mod system_v;
+
+pub use layout::Layout;
+use system_v::{INTEGER_REGISTERS, Piece, VECTOR_REGISTERS, classify, demand};
+
+use crate::{
+    Align, Error, FunctionBuilder, IntCond, Linkage, Module, Param, Passing, Result, Signature, Symbol,
+    Target, Type, Value,
+};
+
+/// The size of the largest argument, which is copied to the stack.
+const LARGEST_ARGUMENT: u64 = 1 << 30;
+
+/// A target's C calling convention.
+///
+/// A scalar or vector is passed as its value, and a struct or union as the address of its bytes.
+///
+/// ```
+/// use hemi::{CAbi, Layout, Linkage, Module, Target, Type};
+///
+/// // struct Pair { float x; int n; };  struct Pair next(struct Pair p) { p.n++; return p; }
+/// let pair = Layout::structure(&[Layout::of(Type::F32), Layout::of(Type::I32)]);
+/// let next = CAbi::new(&Target::new("x86_64-linux-gnu")?)?.function(&[pair.clone()], Some(&pair))?;
+///
+/// let mut module = Module::new();
+/// let symbol = next.declare(&mut module, "next", Linkage::Global)?;
+/// let mut b = module.build(symbol);
+/// let p = next.params(&mut b)?[0];
+/// let field = b.ptradd(p, pair.offsets()[1]);
+/// let n = b.load(Type::I32, field);
+/// let more = b.add(n, 1);
+/// b.store(field, more);
+/// next.ret(&mut b, Some(p))?;
+/// b.finish()?;
+/// # Ok::<(), hemi::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CAbi {
+    triple: String,
+    /// In bytes.
+    widest_register: u64,
+}
+
+/// The type of a C function: how to define one, and how to call one.
+#[derive(Clone, Debug)]
+pub struct CFunction {
+    triple: String,
+    signature: Signature,
+    params: Vec<(Layout, Route)>,
+    result: Option<(Layout, Route)>,
+}
+
+#[derive(Clone, Debug)]
+enum Route {
+    /// As a value of the IR, which the back end places.
+    Value,
+    Registers(Vec<Piece>),
+    Memory,
+}
+
+impl CAbi {
+    /// The convention of a target. Vectors of more than 16 bytes depend on its features.
+    ///
+    /// # Errors
+    ///
+    /// If hemi generates no code for the target.
+    pub fn new(target: &Target) -> Result<CAbi> {
+        let model = &target.model().0;
+        if model.arch != hemi_microarch::Arch::X86_64 {
+            return Err(Error::new(format!("hemi does not know the C ABI of {target}")));
+        }
+        Ok(CAbi { triple: target.to_string(), widest_register: (model.registers().vector_bits / 8).into() })
+    }
+
+    /// The type of a function with these parameters and this result.
+    ///
+    /// # Errors
+    ///
+    /// If a value is over 1 GiB, or holds a vector that fills no register: one of masks, or one whose
+    /// size is not 8 or 16 bytes, or 32 or 64 where the target has such registers.
+    pub fn function(&self, params: &[Layout], result: Option<&Layout>) -> Result<CFunction> {
+        self.lower(params, None, result)
+    }
+
+    /// The type of a variadic function. To define or declare one, leave `extra` empty. To call one, list
+    /// the further arguments, after C's promotions.
+    ///
+    /// # Errors
+    ///
+    /// As for [`CAbi::function`].
+    pub fn variadic(&self, fixed: &[Layout], extra: &[Layout], result: Option<&Layout>) -> Result<CFunction> {
+        self.lower(fixed, Some(extra), result)
+    }
+
+    /// The layout of `va_list`. [`FunctionBuilder::va_start`] fills one, and copying its bytes is `va_copy`.
+    pub fn va_list(&self) -> Layout {
+        system_v::va_list()
+    }
+
+    /// Takes the next argument from the `va_list` at `list`. An aggregate lasts until this place runs again.
+    ///
+    /// # Errors
+    ///
+    /// As for [`CAbi::function`].
+    #[track_caller]
+    pub fn va_arg(&self, b: &mut FunctionBuilder<'_>, list: Value, layout: &Layout) -> Result<Value> {
+        self.check(layout)?;
+        let copy = temporary(b, layout);
+        system_v::va_arg(b, list, layout, copy);
+        Ok(value_at(b, layout, copy))
+    }
+
+    fn check(&self, layout: &Layout) -> Result<()> {
+        let fills_register = |ty: Type| {
+            let size = u64::from(ty.bytes());
+            !ty.is_bool() && size.is_power_of_two() && (8..=self.widest_register).contains(&size)
+        };
+        match layout.leaves.iter().find(|&&(_, ty)| ty.is_vector() && !fills_register(ty)) {
+            Some((_, ty)) => Err(Error::new(format!(
+                "{ty} fills no register of the target, so C compilers pass it differently"
+            ))),
+            None if layout.size() > LARGEST_ARGUMENT => {
+                Err(Error::new("an argument or result can have 1 GiB at most"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn lower(
+        &self,
+        fixed: &[Layout],
+        extra: Option<&[Layout]>,
+        result: Option<&Layout>,
+    ) -> Result<CFunction> {
+        let all = || fixed.iter().chain(extra.unwrap_or_default());
+        all().chain(result).try_for_each(|layout| self.check(layout))?;
+        let mut signature = Signature::default();
+        let mut free = [INTEGER_REGISTERS, VECTOR_REGISTERS];
+        let result = result.map(|layout| {
+            let route = Route::of(layout, classify(layout, self.widest_register), true);
+            if let Route::Memory = route {
+                signature.params.push(pointer(Passing::StructReturn));
+                free[0] -= 1;
+            } else {
+                signature.results = route.params(layout);
+            }
+            (layout.clone(), route)
+        });
+        let (mut params, mut fixed_count) = (Vec::new(), signature.params.len());
+        for (index, layout) in all().enumerate() {
+            // The registers that a variadic function saves have 16 bytes.
+            let pieces = classify(layout, if index < fixed.len() { self.widest_register } else { 16 });
+            let left = pieces.as_deref().map(demand).and_then(|[integers, vectors]| {
+                Some([free[0].checked_sub(integers)?, free[1].checked_sub(vectors)?])
+            });
+            free = left.unwrap_or(free);
+            let route = Route::of(layout, pieces, left.is_some());
+            signature.params.extend(route.params(layout));
+            params.push((layout.clone(), route));
+            if index < fixed.len() {
+                fixed_count = signature.params.len();
+            }
+        }
+        signature.fixed_params = extra.map(|_| fixed_count);
+        Ok(CFunction { triple: self.triple.clone(), signature, params, result })
+    }
+}
+
+impl Route {
+    fn of(layout: &Layout, pieces: Option<Vec<Piece>>, registers_are_free: bool) -> Route {
+        match pieces {
+            Some(_) if layout.value.is_some() => Route::Value,
+            Some(pieces) if registers_are_free => Route::Registers(pieces),
+            _ => Route::Memory,
+        }
+    }
+
+    fn params(&self, layout: &Layout) -> Vec<Param> {
+        match (self, layout.value) {
+            (Route::Value, Some((ty, extension))) => {
+                let mut param = Param::from(ty);
+                param.extension = extension;
+                vec![param]
+            }
+            (Route::Registers(pieces), _) => pieces.iter().map(|&(_, ty)| ty.into()).collect(),
+            _ => vec![pointer(Passing::ByValue { size: layout.size() as u32, align: layout.align() })],
+        }
+    }
+
+    /// The values of the IR that stand for one of C.
+    #[track_caller]
+    fn send(&self, b: &mut FunctionBuilder<'_>, layout: &Layout, value: Value) -> Vec<Value> {
+        match self {
+            Route::Registers(pieces) => {
+                // A whole eightbyte may reach past the value's own end.
+                let copy = temporary(b, layout);
+                b.memcopy(copy, value, layout.size());
+                let load = |&(offset, ty): &Piece| {
+                    let address = b.ptradd(copy, offset);
+                    b.load(ty, address)
+                };
+                pieces.iter().map(load).collect()
+            }
+            Route::Memory if layout.value.is_some() => {
+                let copy = temporary(b, layout);
+                b.store(copy, value);
+                vec![copy]
+            }
+            _ => vec![value],
+        }
+    }
+
+    #[track_caller]
+    fn receive(
+        &self,
+        b: &mut FunctionBuilder<'_>,
+        layout: &Layout,
+        values: &mut impl Iterator<Item = Value>,
+    ) -> Option<Value> {
+        let Route::Registers(pieces) = self else {
+            return values
+                .next()
+                .map(|value| if let Route::Memory = self { value_at(b, layout, value) } else { value });
+        };
+        let copy = temporary(b, layout);
+        for &(offset, _) in pieces {
+            let address = b.ptradd(copy, offset);
+            b.store(address, values.next()?);
+        }
+        Some(copy)
+    }
+}
+
+impl CFunction {
+    /// The function's signature in the IR.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// Declares a function of this type, and ties the module to the target's architecture.
+    ///
+    /// # Errors
+    ///
+    /// If the name is taken.
+    pub fn declare(&self, module: &mut Module, name: &str, linkage: Linkage) -> Result<Symbol> {
+        module.inner.triple.get_or_insert_with(|| self.triple.clone());
+        module.declare_function(name, linkage, self.signature.clone())
+    }
+
+    /// The parameters of the function that is being built. An aggregate is the function's own copy.
+    ///
+    /// # Errors
+    ///
+    /// If that function has another type.
+    #[track_caller]
+    pub fn params(&self, b: &mut FunctionBuilder<'_>) -> Result<Vec<Value>> {
+        let mut values = self.own_params(b)?.into_iter().skip(self.returns_in_memory().into());
+        Ok(self.params.iter().filter_map(|(layout, route)| route.receive(b, layout, &mut values)).collect())
+    }
+
+    /// Returns from the function that is being built.
+    ///
+    /// # Errors
+    ///
+    /// If that function has another type, or a result is missing or unwanted.
+    #[track_caller]
+    pub fn ret(&self, b: &mut FunctionBuilder<'_>, result: Option<Value>) -> Result<()> {
+        let params = self.own_params(b)?;
+        let values = match (&self.result, result) {
+            (None, None) => Vec::new(),
+            (Some((layout, Route::Memory)), Some(address)) => {
+                b.memmove(params[0], address, layout.size());
+                Vec::new()
+            }
+            (Some((layout, route)), Some(value)) => route.send(b, layout, value),
+            (None, Some(_)) => return Err(Error::new("the function returns nothing")),
+            (Some(_), None) => return Err(Error::new("the function must return a value")),
+        };
+        b.ret(&values);
+        Ok(())
+    }
+
+    /// Calls the function at an address. An aggregate result lasts until this call runs again.
+    ///
+    /// # Errors
+    ///
+    /// If the number of arguments is wrong.
+    #[track_caller]
+    pub fn call(
+        &self,
+        b: &mut FunctionBuilder<'_>,
+        callee: Value,
+        arguments: &[Value],
+    ) -> Result<Option<Value>> {
+        if arguments.len() != self.params.len() {
+            return Err(Error::new(format!(
+                "the function takes {} arguments, not {}",
+                self.params.len(),
+                arguments.len()
+            )));
+        }
+        let room =
+            self.result.as_ref().filter(|_| self.returns_in_memory()).map(|(layout, _)| temporary(b, layout));
+        let mut values = Vec::from_iter(room);
+        for ((layout, route), &argument) in self.params.iter().zip(arguments) {
+            values.extend(route.send(b, layout, argument));
+        }
+        let mut results = room.into_iter().chain(b.call_indirect(callee, &self.signature, &values));
+        Ok(self.result.as_ref().and_then(|(layout, route)| route.receive(b, layout, &mut results)))
+    }
+
+    fn returns_in_memory(&self) -> bool {
+        matches!(self.result, Some((_, Route::Memory)))
+    }
+
+    fn own_params(&self, b: &FunctionBuilder<'_>) -> Result<Vec<Value>> {
+        let params = b.all_params();
+        let fits = params.iter().filter_map(|&param| b.type_of(param)).eq(self.signature.param_types());
+        fits.then(|| params.to_vec())
+            .ok_or_else(|| Error::new("the function that is being built has another type"))
+    }
+}
+
+fn pointer(passing: Passing) -> Param {
+    let mut param = Param::from(Type::PTR);
+    param.passing = passing;
+    param
+}
+
+/// Stack space for whole eightbytes of a checked layout.
+fn temporary(b: &mut FunctionBuilder<'_>, layout: &Layout) -> Value {
+    b.slot(layout.size().next_multiple_of(8) as u32, layout.align().max(Align::of_lane(Type::I64)))
+}
+
+/// The scalar or vector at an address. An aggregate is that address.
+#[track_caller]
+fn value_at(b: &mut FunctionBuilder<'_>, layout: &Layout, address: Value) -> Value {
+    match layout.value {
+        Some((Type::BOOL, _)) => {
+            let byte = b.load(Type::I8, address);
+            b.icmp(IntCond::Ne, byte, 0)
+        }
+        Some((ty, _)) => b.load(ty, address),
+        None => address,
+    }
+}
