@@ -42,12 +42,15 @@
 //!
 //! # Cargo features
 //!
-//! All are on by default. `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, and `cli` builds
+//! `cranelift` adds Cranelift as a second code generator. All others are on by default.
+//! `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, and `cli` builds
 //! the `hemi` command, which a frontend does not need.
 
 mod c_abi;
 mod call;
 mod compiler;
+#[cfg(feature = "cranelift")]
+pub mod cranelift;
 mod interpreter;
 #[cfg(feature = "jit")]
 mod jit;

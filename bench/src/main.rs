@@ -3,6 +3,7 @@
 mod calibrate;
 mod chart;
 mod clock;
+mod compile_time;
 mod contest;
 mod driver;
 mod kernels;
@@ -69,6 +70,11 @@ struct Arguments {
 enum Command {
     /// Measure this machine's latencies and throughputs, and write a model file
     Calibrate,
+    /// Measure compile time, by level and pass
+    Compile {
+        /// .hemi, .hbc or .ll files [default: the built-in kernels]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -104,6 +110,13 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
     let text = match arguments.command {
         Some(Command::Calibrate) => calibrate::model_file(arguments.rounds)?,
+        Some(Command::Compile { ref files }) => {
+            let modules: Vec<_> = match &files[..] {
+                [] => kernels::built_in()?.into_iter().map(|suite| suite.module).collect(),
+                files => files.iter().map(hemi::Module::read).collect::<Result<_>>()?,
+            };
+            compile_time::measure(&modules, arguments.rounds)?
+        }
         None => benchmark(arguments)?,
     };
     match path

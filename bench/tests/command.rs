@@ -89,3 +89,17 @@ fn a_calibrated_model_can_be_tuned_for() {
     ));
     assert!(table.contains("-calibrated"), "{table}");
 }
+
+#[test]
+fn compile_time_is_shown_by_level_and_pass() {
+    let table = printed(bench(Path::new(env!("CARGO_MANIFEST_DIR")), &["compile", "kernels/ir/half.hemi"]));
+    let figures = |name: &str| {
+        table.lines().find_map(|line| line.strip_prefix(name)).map(|rest| rest.split_whitespace().count())
+    };
+    assert_eq!(
+        [figures("hemi, in all"), figures("simplify"), figures("vectorize-loops")],
+        [Some(3), Some(2), Some(1)],
+        "{table}"
+    );
+    assert_eq!(figures("Cranelift, for `generate`"), cfg!(feature = "cranelift").then_some(2), "{table}");
+}

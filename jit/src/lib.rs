@@ -5,6 +5,8 @@
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 #![expect(unsafe_code, reason = "it maps and runs generated code")]
 
+#[cfg(feature = "cranelift")]
+pub mod cranelift;
 mod entry_points;
 mod guarded;
 mod image;

@@ -30,8 +30,9 @@ impl Case {
         let written = store(&mut source, "%buffer", "%r", result);
         source += "return\n}\n";
         if statements.contains("@second") {
-            source +=
-                &format!("func @second(%n: i8, %x: {result}, %y: {result}) -> {result}, i8 noinline {{\n");
+            source += &format!(
+                "local func @second(%n: i8, %x: {result}, %y: {result}) -> {result}, i8 noinline {{\n"
+            );
             source += "return %y, %n\n}\n";
         }
         Case { name: format!("{operands:?} {statements}"), source, operands: stored, result: written }

@@ -111,28 +111,26 @@ fn walk_natively(features: &str) {
         let options = hemi::Options::default().level(level).fp_contract(FpContract::Off).verify_each(true);
         let module = hemi::Module::parse("case", &case.source).unwrap();
         let jit = Compiler::new(target.clone(), options).jit(module).map_err(|error| error.to_string())?;
-        let run = |input: &Vec<u8>| {
-            let mut buffer = input.clone();
-            // SAFETY: this is the function's signature, and the interpreter ran it on this input.
-            unsafe {
-                std::mem::transmute::<*const u8, extern "C" fn(*mut u8)>(jit.address("f").unwrap())(
-                    buffer.as_mut_ptr(),
-                )
-            };
-            let (written, rest) = buffer.split_at(case.result.bytes() as usize);
-            assert!(
-                rest[..STRIDE - written.len()] == input[written.len()..STRIDE],
-                "it wrote past its result"
-            );
-            let result = Datum::vector(case.result, inputs::lanes_in(case.result, written));
-            assert!(
-                result.lanes().iter().map(|lane| lane.bits).eq(inputs::lanes_in(case.result, written)),
-                "spare bits are set"
-            );
-            result
-        };
-        Ok(inputs.iter().map(run).collect())
+        Ok(execute(jit.address("f").unwrap(), case, inputs))
     });
+}
+
+/// Runs a case's compiled function on each input, and gives the results.
+fn execute(function: *const u8, case: &Case, inputs: &[Vec<u8>]) -> Vec<Datum> {
+    let run = |input: &Vec<u8>| {
+        let mut buffer = input.clone();
+        // SAFETY: this is the function's signature, and the interpreter ran it on this input.
+        unsafe { std::mem::transmute::<*const u8, extern "C" fn(*mut u8)>(function)(buffer.as_mut_ptr()) };
+        let (written, rest) = buffer.split_at(case.result.bytes() as usize);
+        assert!(rest[..STRIDE - written.len()] == input[written.len()..STRIDE], "it wrote past its result");
+        let result = Datum::vector(case.result, inputs::lanes_in(case.result, written));
+        assert!(
+            result.lanes().iter().map(|lane| lane.bits).eq(inputs::lanes_in(case.result, written)),
+            "spare bits are set"
+        );
+        result
+    };
+    inputs.iter().map(run).collect()
 }
 
 const AVX2: &str = "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt";
@@ -165,4 +163,37 @@ fn sse4_code_agrees() {
 #[test]
 fn avx2_code_agrees() {
     walk_natively(AVX2);
+}
+
+#[cfg(feature = "cranelift")]
+#[test]
+fn cranelift_agrees() {
+    walk("cranelift", |case, level, inputs| {
+        let options = hemi::Options::default().level(level).fp_contract(FpContract::Off);
+        let module = hemi::Module::parse("case", &case.source).unwrap();
+        let jit = hemi::cranelift::Jit::new(module, &options).map_err(|error| error.to_string())?;
+        Ok(execute(jit.address("f").unwrap(), case, inputs))
+    });
+}
+
+/// What the walk does not reach: data, slots, imports, ranges and atomics.
+#[cfg(feature = "cranelift")]
+#[test]
+fn cranelift_links_programs_and_refuses_what_it_lacks() {
+    let load =
+        |source: &str| hemi::cranelift::Jit::new(hemi::Module::parse("a.hemi", source)?, &Default::default());
+    let jit = load(include_str!("linked.hemi")).unwrap();
+    // SAFETY: this is the function's signature, and `jit` outlives the call.
+    let main: extern "C" fn() -> i64 = unsafe { std::mem::transmute(jit.address("main").unwrap()) };
+    assert_eq!([main(), main()], [47, 52]);
+    for (source, cause) in [
+        (
+            "func @f() -> ptr {\n%p = stack_alloc 8\nreturn %p\n}",
+            "a.hemi:2:1: Cranelift has no `stack_alloc`",
+        ),
+        ("func @f(f16)", "@f passes f16"),
+        ("func @nowhere()\nfunc @f() {\ncall @nowhere()\nreturn\n}", "no address for the import @nowhere"),
+    ] {
+        assert!(load(source).err().is_some_and(|error| error.to_string().contains(cause)), "{source}");
+    }
 }
