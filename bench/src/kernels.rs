@@ -28,7 +28,7 @@ macro_rules! embedded {
 
 /// The name, the C, and the IR that `scripts/update-kernels` made of it.
 const BUILT_IN: &[(&str, &str, &str)] =
-    embedded!["float", "half", "integer", "scalar", "matmul", "gemm", "image", "signal"];
+    embedded!["float", "half", "integer", "scalar", "matmul", "gemm", "everyday", "image", "signal"];
 
 pub fn built_in() -> Result<Vec<Suite>> {
     let suite = |&(name, source, ir): &(&str, &str, &str)| {

@@ -92,10 +92,10 @@ impl<'a> Context<'a> {
         &mut self,
         func: &mut Function,
         run: impl FnOnce(&mut Function, &mut Context) -> Changed,
-    ) {
+    ) -> Changed {
         let changed = run(func, self);
         func.resolve_aliases();
-        self.note(changed);
+        self.note(changed)
     }
 
     /// Gives `work` a context for a scratch function.

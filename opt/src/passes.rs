@@ -50,16 +50,20 @@ passes! {
     SINK_STORES = "sink-stores", O1, scalar::sink_stores::run, "merges the stores that end all arms of a conditional";
     MEMORY = "memory", O1, scalar::memory::run, "removes needless loads and stores";
     DIVIDE = "divide", O1, scalar::divide::run, "turns division by a constant into multiplication";
+    RECURSION = "recursion", O1, scalar::recursion::run, "turns a function's last call of itself into a loop";
     ROTATE = "rotate", O1, loops::rotate::run, "moves a loop's test to its bottom";
     HOIST = "hoist", O1, loops::hoist::run, "moves invariant code and stores out of loops";
     WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
     STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
     UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
+    UNSWITCH = "unswitch", O2, loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
+    CARRY = "carry", O2, loops::carry::run, "hands a stored value to the next trip, which would load it";
     CONTRACT = "contract", O2, scalar::contract::run, "fuses multiplications with additions, where flags allow";
     VECTORIZE_LOOPS = "vectorize-loops", O2, vector::loops::run, "runs a loop's trips in the lanes of vectors";
     VECTORIZE_STRAIGHT = "vectorize-straight", O2, vector::straight::run, "packs like operations of one block into vectors";
     PREFETCH = "prefetch", O2, loops::prefetch::run, "asks early for memory that a later trip reads";
     UNROLL = "unroll", O2, loops::unroll::run, "runs several trips at a time, with split accumulators";
+    SHARE_SPLATS = "share-splats", O2, loops::share_splats::run, "reads a scalar from the vector that holds it, to save a register";
     EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
     LEGALIZE = "legalize", O0, |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
 }
@@ -98,8 +102,11 @@ pub(crate) const BEFORE_RULE: &[Step] = &[Run(MEMORY), All(TIDY)];
 const AFTER_UNROLLING: &[Step] =
     &[Run(CONTROL_FLOW), Run(SIMPLIFY), Run(PROMOTE), Run(MEMORY), All(TIDY), Run(HOIST)];
 
+const UNROLL_ONCE_MORE: &[Step] = &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, AFTER_UNROLLING)];
+
 /// The passes that ask nothing of the model.
 pub(crate) const SCALAR: &[Step] = &[
+    Run(RECURSION),
     Run(SINK_STORES),
     Run(MEMORY),
     All(TIDY),
@@ -108,7 +115,8 @@ pub(crate) const SCALAR: &[Step] = &[
     Then(HOIST, &[Run(MEMORY)]),
     Then(WIDEN, &[Run(SIMPLIFY), Run(HOIST)]),
     All(TIDY),
-    Then(UNROLL_FULLY_EARLY, &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, AFTER_UNROLLING)]),
+    Then(UNROLL_FULLY_EARLY, &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, UNROLL_ONCE_MORE)]),
+    Then(UNSWITCH, &[All(TIDY), Run(HOIST), Then(UNSWITCH, &[All(TIDY), Run(HOIST)])]),
     Then(DIVIDE, &[Run(SIMPLIFY)]),
 ];
 
@@ -122,6 +130,7 @@ pub(crate) const TUNE: &[Step] = &[
     Then(VECTORIZE_LOOPS, AFTER_STAGES),
     Then(UNROLL_FULLY, AFTER_UNROLLING),
     Then(VECTORIZE_STRAIGHT, AFTER_PACKING),
+    Then(CARRY, &[Run(DEAD_CODE)]),
     Then(UNROLL, AFTER_STAGES),
 ];
 
@@ -136,4 +145,5 @@ pub(crate) const LOWER: &[Step] = &[
     Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]),
     Run(DEAD_CODE),
     Run(CONTROL_FLOW_LEGAL),
+    Run(SHARE_SPLATS),
 ];

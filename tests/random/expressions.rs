@@ -65,6 +65,11 @@ impl Writer {
                     let scaled = scale(self, count, ty);
                     self.value(Type::I64, format!("sext {scaled}"))
                 }
+                (_, false) if constant >= 0 && self.random.bool() => {
+                    let factor = if by_n { self.size(ty) } else { literal(ty, constant.into()) };
+                    let scaled = self.value(ty, format!("mul {count}, {factor}"));
+                    self.value(Type::I64, format!("zext {scaled}"))
+                }
                 (_, false) => {
                     let wide = self.value(Type::I64, format!("zext {count}"));
                     scale(self, wide, Type::I64)

@@ -208,6 +208,8 @@ fn random_programs_keep_their_results() {
             "unroll",
             "unroll-fully",
             "inline",
+            "unswitch",
+            "carry",
             "outer",
             "overlapping",
             "for overlap",

@@ -104,6 +104,9 @@ impl Writer {
             return self.float_sum();
         }
         let (slot, ty) = self.pick(&self.variables.clone());
+        if self.one_in(3) {
+            return self.search(&slot, ty);
+        }
         let term = if ty == Type::I32 && self.random.bool() {
             let factors = [(); 2].map(|()| {
                 let narrow = self.pick(&INTEGERS[..2]);
@@ -123,6 +126,28 @@ impl Writer {
         let old = self.value(ty, format!("load {slot}"));
         let new = self.value(ty, format!("{opcode} {old}, {term}"));
         self.line(format!("store {slot}, {new}"));
+    }
+
+    /// Sets a variable under a condition: to an extreme, to a counter, or to a constant.
+    fn search(&mut self, slot: &str, ty: Type) {
+        let (old, counter) = (self.value(ty, format!("load {slot}")), self.counters.last().cloned());
+        let new = match counter {
+            _ if ty.is_float() => self.expression(ty, 1),
+            Some(counter) if self.random.bool() => {
+                let count = self.value(counter.ty, format!("load {}", counter.slot));
+                self.convert(count, counter.ty, ty)
+            }
+            _ => self.constant(ty),
+        };
+        let cond = self.pick(&["ogt", "olt", "oge", "ule", "ugt"]);
+        let condition = if ty.is_float() {
+            self.value(Type::BOOL, format!("fcmp {cond} {new}, {old}"))
+        } else {
+            self.condition(1)
+        };
+        let arms = self.pick(&[format!("{new}, {old}"), format!("{old}, {new}")]);
+        let chosen = self.value(ty, format!("select {condition}, {arms}"));
+        self.line(format!("store {slot}, {chosen}"));
     }
 
     /// A sum of small integers in `f64`, which is exact in any order.

@@ -42,16 +42,26 @@ pub(crate) struct Affine {
     pub(crate) step: Polynomial,
 }
 
+/// The extension of a 32-bit value is affine, if that stays within the 2^32 numbers from `least` up.
+#[derive(Clone, Debug)]
+pub(crate) struct Assumption {
+    pub(crate) extended: Value,
+    pub(crate) affine: Affine,
+    pub(crate) least: i64,
+}
+
 /// The analysis of one loop, which has a preheader and one latch.
 pub(crate) struct Evolution<'a> {
     pub(crate) flow: &'a Flow,
     pub(crate) scope: Loop,
     known: FxHashMap<(Value, View), Polynomial>,
+    /// While this is a list, 32-bit arithmetic without flags is taken not to wrap, and noted here.
+    pub(crate) assumed: Option<Vec<Assumption>>,
 }
 
 impl<'a> Evolution<'a> {
     pub(crate) fn new(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
-        Evolution { flow, scope, known: FxHashMap::default() }
+        Evolution { flow, scope, known: FxHashMap::default(), assumed: None }
     }
 
     /// A value as a linear function of the loop's trips. Its start may depend on the counters of
@@ -62,6 +72,10 @@ impl<'a> Evolution<'a> {
             return None;
         }
         let polynomial = self.polynomial(func, value, view, MOST_DEPTH);
+        self.as_affine(func, &polynomial)
+    }
+
+    fn as_affine(&self, func: &Function, polynomial: &Polynomial) -> Option<Affine> {
         let is_outside = |value| self.flow.loops.is_invariant(self.scope, func, value);
         let (start, step) = polynomial.split_counter(self.scope)?;
         let is_linear = polynomial.atoms().filter_map(Atom::value).all(is_outside)
@@ -98,7 +112,11 @@ impl<'a> Evolution<'a> {
         if loops.innermost(home).is_some_and(is_elsewhere) {
             return None;
         }
-        let Some(data) = func.def_data(value) else { return self.expand_induction(func, value, view, depth) };
+        let Some(data) = func.def_data(value) else {
+            return self
+                .expand_induction(func, value, view, depth)
+                .or_else(|| self.expand_follower(func, value, view, depth));
+        };
         let keeps_view = data.flags.contains(view.promise());
         let source = func.ty(*data.args.first()?);
         let mut arg = |index: usize, view| self.polynomial(func, data.args[index], view, depth);
@@ -112,11 +130,69 @@ impl<'a> Evolution<'a> {
             Xor if view != View::Unsigned && source.is_int() && func.as_signed(data.args[1])? == -1 => {
                 Polynomial::from(-1).plus(-1, &arg(0, view))
             }
-            SExt if source.is_int() && view != View::Unsigned => arg(0, View::Signed),
-            ZExt if source.is_int() => arg(0, View::Unsigned),
+            SExt if source.is_int() && view != View::Unsigned => {
+                self.expand_extension(func, value, data.args[0], View::Signed, depth)
+            }
+            ZExt if source.is_int() => {
+                self.expand_extension(func, value, data.args[0], View::Unsigned, depth)
+            }
             Trunc if keeps_view && source.bits() <= 64 => arg(0, view),
             _ => return None,
         })
+    }
+
+    /// A header's parameter that is what an induction was one trip earlier, on the first trip too.
+    fn expand_follower(
+        &mut self,
+        func: &Function,
+        param: Value,
+        view: View,
+        depth: u32,
+    ) -> Option<Polynomial> {
+        let (id, [first, next]) = self.incoming(func, param)?;
+        let later =
+            self.expand_induction(func, next, view, depth).filter(|_| func.def(next) == func.def(param))?;
+        let (start, step) = later.split_counter(id)?;
+        (start.plus(-1, &step) == self.polynomial(func, first, view, depth)).then(|| later.plus(-1, &step))
+    }
+
+    /// For a parameter of a header in scope: its loop, its first value and its next.
+    fn incoming(&self, func: &Function, param: Value) -> Option<(Loop, [Value; 2])> {
+        let Flow { cfg, loops, .. } = self.flow;
+        let ValueDef::Param(header) = func.def(param) else { return None };
+        let id = loops.headed_by(header).filter(|_| loops.contains(self.scope, header))?;
+        let index = func.params(header).iter().position(|&other| other == param)?;
+        let [entry, back] = cfg.preds(header) else { return None };
+        Some((id, [entry, back].map(|pred| func.edges(pred.block)[pred.edge].args[index])))
+    }
+
+    /// The extension of a narrow value, taking it not to wrap if that may be assumed and is needed.
+    fn expand_extension(
+        &mut self,
+        func: &Function,
+        extended: Value,
+        narrow: Value,
+        view: View,
+        depth: u32,
+    ) -> Polynomial {
+        let exact = self.polynomial(func, narrow, view, depth);
+        if self.assumed.is_none() || self.as_affine(func, &exact).is_some() {
+            return exact;
+        }
+        let wrapping = self.polynomial(func, narrow, View::Wrapping, depth);
+        let is_short =
+            |affine: &Affine| affine.step.as_constant().is_some_and(|step| step.unsigned_abs() <= 1 << 16);
+        // A narrower index is meant to wrap.
+        let Some(affine) =
+            self.as_affine(func, &wrapping).filter(|affine| is_short(affine) && func.ty(narrow).bits() == 32)
+        else {
+            return exact;
+        };
+        let least = if view == View::Signed { i32::MIN.into() } else { 0 };
+        self.assumed
+            .iter_mut()
+            .for_each(|assumed| assumed.push(Assumption { extended, affine: affine.clone(), least }));
+        wrapping
     }
 
     /// A header's parameter to which each trip adds the same amount.
@@ -127,21 +203,14 @@ impl<'a> Evolution<'a> {
         view: View,
         depth: u32,
     ) -> Option<Polynomial> {
-        let Flow { cfg, loops, .. } = self.flow;
-        let ValueDef::Param(header) = func.def(param) else { return None };
-        let id = loops.headed_by(header).filter(|_| loops.contains(self.scope, header))?;
-        let index = func.params(header).iter().position(|&other| other == param)?;
-        let [entry, back] = cfg.preds(header) else { return None };
-        let [first, mut next] =
-            [entry, back].map(|pred| func.edges(pred.block)[pred.edge].args.get(index).copied());
-
+        let (loops, (id, [first, mut next])) = (&self.flow.loops, self.incoming(func, param)?);
         let mut step = Polynomial::default();
         for _ in 0..MOST_DEPTH {
-            if next? == param {
-                let start = self.polynomial(func, first?, view, depth);
+            if next == param {
+                let start = self.polynomial(func, first, view, depth);
                 return Some(start.plus(1, &step.times(&Atom::Counter(id).into())));
             }
-            let data = func.def_data(next?).filter(|data| data.flags.contains(view.promise()))?;
+            let data = func.def_data(next).filter(|data| data.flags.contains(view.promise()))?;
             let is_fixed = |value| loops.is_invariant(id, func, value);
             let (rest, amount, sign) = match (data.opcode, &data.args[..]) {
                 (Opcode::Add | Opcode::PtrAdd, &[rest, amount]) if is_fixed(amount) => (rest, amount, 1),
@@ -150,7 +219,7 @@ impl<'a> Evolution<'a> {
                 _ => return None,
             };
             step = step.plus(sign, &self.polynomial(func, amount, view, depth));
-            next = Some(rest);
+            next = rest;
         }
         None
     }

@@ -2,7 +2,7 @@
 
 use hemi_ir::analysis::{Loop, Loops};
 use hemi_ir::float::Format;
-use hemi_ir::{Block, Cursor, Flags, Function, Inst, Opcode, SecondaryMap, Type, Value};
+use hemi_ir::{Block, Cursor, Flags, FloatCond, Function, Imm, Inst, Opcode, SecondaryMap, Type, Value};
 use rustc_hash::FxHashSet;
 
 use super::evolution::{Evolution, View};
@@ -30,6 +30,9 @@ pub(crate) struct Reduction {
     pub(crate) flags: Flags,
     /// The instructions that pass it on.
     pub(crate) chain: Vec<Inst>,
+    /// Whether it is `x > most ? x : most` or its like, which keeps the first of +0 and -0 that it meets.
+    /// In another order its result is the same, unless that is a zero or the NaN that it began with.
+    pub(crate) is_ordered_at_zero: bool,
 }
 
 impl Reduction {
@@ -122,6 +125,30 @@ fn is_previous(func: &Function, flow: &Flow, form: &Form, param: Value, next: Va
     flow.loops[form.id].children.is_empty() && before.all(|&inst| !func[inst].args.contains(&param))
 }
 
+/// `fmax` or `fmin`, if the chain replaces a scalar only by what compares beyond it, and so never by a NaN.
+fn float_extreme(func: &Function, chain: &[Inst], param: Value) -> Option<Opcode> {
+    let &[test, select] = chain else { return None };
+    let (Imm::FloatCond(cond), &[condition, if_true, if_false]) = (&func[test].imm, &func[select].args[..])
+    else {
+        return None;
+    };
+    let (cond, other) = if if_false == param { (*cond, if_true) } else { (cond.inverse(), if_false) };
+    let is_choice = func[select].opcode == Opcode::Select
+        && condition == func.result(test)
+        && [if_true, if_false].contains(&param);
+    let cond = match func[test].args[..] {
+        _ if !is_choice || other == param || func.ty(param).is_vector() => return None,
+        [a, b] if [a, b] == [other, param] => cond,
+        [a, b] if [a, b] == [param, other] => cond.swapped(),
+        _ => return None,
+    };
+    match cond {
+        FloatCond::Ogt | FloatCond::Oge => Some(Opcode::FMax),
+        FloatCond::Olt | FloatCond::Ole => Some(Opcode::FMin),
+        _ => None,
+    }
+}
+
 fn reduction(
     func: &Function,
     flow: &Flow,
@@ -163,6 +190,9 @@ fn reduction(
         return Err(SERIAL);
     }
 
+    if let Some(opcode) = float_extreme(func, &chain, param) {
+        return Ok(Reduction { opcode, flags: Flags::NONE, chain, is_ordered_at_zero: true });
+    }
     let (mut opcode, mut flags) = (None, Flags::FAST_MATH);
     for &inst in &chain {
         use Opcode::*;
@@ -185,5 +215,5 @@ fn reduction(
     }
     // Partial results may overflow where the whole does not.
     let flags = flags & (Flags::REASSOC | Flags::NO_SIGNED_ZERO | Flags::NO_NAN);
-    Ok(Reduction { opcode: opcode.ok_or(SERIAL)?, flags, chain })
+    Ok(Reduction { opcode: opcode.ok_or(SERIAL)?, flags, chain, is_ordered_at_zero: false })
 }

@@ -9,7 +9,7 @@
 //!
 //! Every boundary is computed from the count, not by the loops, so constant counts fold it all.
 
-use hemi_ir::{Block, Cursor, Edge, Function, IntCond, Opcode, Type, Value, Values};
+use hemi_ir::{Block, Cursor, Edge, FloatCond, Function, IntCond, Opcode, Type, Value, Values};
 
 use super::step::{Counted, Step};
 use crate::analysis::recurrences::{Recurrence, Reduction, induction_after};
@@ -46,11 +46,13 @@ pub(crate) fn emit(
         counted,
         headers: Vec::new(),
         inputs: Vec::new(),
+        restart: Edge::new(form.header, &first_values),
     };
 
     let trips = counted.trips.emit(&mut emitter.at);
     let mut done = emitter.at.func.int(Type::I64, 0);
     let (resume, finished) = (emitter.block_for(&with(done, &state)), emitter.block_for(&state));
+    emitter.restart = Edge::new(resume, &with(done, &state));
     if let Some(condition) = guard(&mut emitter.at, trips) {
         emitter.unless(condition, resume, &with(done, &state));
     }
@@ -99,6 +101,8 @@ struct Emitter<'a> {
     headers: Vec<Block>,
     /// What the current stage's step takes.
     inputs: Vec<Value>,
+    /// The way to run all trips in the loop itself.
+    restart: Edge,
 }
 
 impl<'a> Emitter<'a> {
@@ -186,6 +190,10 @@ impl<'a> Emitter<'a> {
         }
         for (index, reduction) in self.reductions() {
             let total = self.fold_lanes(reduction, partial[index], self.at.ty(state[index]));
+            if reduction.is_ordered_at_zero {
+                let (is_settled, restart) = (self.at.fcmp(FloatCond::One, total, 0), self.restart.clone());
+                self.unless(is_settled, restart.target, &restart.args);
+            }
             let has_identity = reduction.identity(self.at.func, self.at.ty(total)).is_some();
             partial[index] =
                 if has_identity { reduction.combine(&mut self.at, state[index], total) } else { total };

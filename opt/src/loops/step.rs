@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::form::Form;
 use crate::analysis::alias::split_offset;
-use crate::analysis::evolution::Evolution;
+use crate::analysis::evolution::{Affine, Evolution};
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::recurrences::{self, OutsideUses, Recurrence, Reduction};
 use crate::analysis::trips::Trips;
@@ -181,6 +181,15 @@ impl<'a> StepBuilder<'a> {
     pub(crate) fn advance(&mut self, first: Value, step: &Polynomial, trips: Value) -> Value {
         let step = step.with_values(|value| self.import(value));
         recurrences::induction_after(&mut self.at(), first, &step, trips)
+    }
+
+    /// Appends what an affine integer is on one of the step's trips.
+    pub(crate) fn on_trip(&mut self, affine: &Affine, ty: Type, trip: usize) -> Value {
+        let first = affine.start.with_values(|value| self.import(value));
+        let done = self.body.params(self.body.entry())[0];
+        let mut at = self.at();
+        let (first, trips) = (first.emit_as(&mut at, ty), at.add(done, trip as u64));
+        self.advance(first, &affine.step, trips)
     }
 
     /// Appends what the header's parameter with this index is on the step's first trip, if it is an induction.

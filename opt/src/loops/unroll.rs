@@ -73,6 +73,9 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
                 && func.body(form.header).iter().all(|&inst| func[inst].effects() != Effects::ALL);
             is_simple.then_some(()).ok_or("it has branches or calls")?;
             let counted = Counted::new(func, form, &mut Evolution::new(&flow, form.id), &uses)?;
+            if counted.reductions().any(|reduction| reduction.is_ordered_at_zero) {
+                return Err("which zero a float search finds depends on its order");
+            }
             let (estimate, split) =
                 (Estimate::of(func, &flow, form.id, cx.model), counted.serial_reason().is_none());
             let copies = best_copies(func, &flow, &counted, &estimate, 1, cx.model);

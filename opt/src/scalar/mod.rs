@@ -8,6 +8,7 @@ pub(crate) mod divide;
 pub(crate) mod inline;
 pub(crate) mod memory;
 pub(crate) mod promote;
+pub(crate) mod recursion;
 pub(crate) mod simplify;
 pub(crate) mod sink_stores;
 pub(crate) mod thread_jumps;

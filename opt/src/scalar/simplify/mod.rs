@@ -206,6 +206,11 @@ impl Simplifier<'_> {
                 self.rewrite_add(data).or_else(|| self.merge_constants(Add, data.args[0], data.args[1]))
             }
             _ if self.stay_legal => None,
+            _ if ty.is_vector()
+                && let Some(reversed) = self.reverse_last(data, ty) =>
+            {
+                Some(reversed)
+            }
             Select => self.rewrite_select(data, ty),
             ICmp if ty.is_bool() => self.rewrite_compare(data, ty),
             SExt | ZExt | Trunc | FConvert | SToF | UToF => self.rewrite_conversion(data, ty),

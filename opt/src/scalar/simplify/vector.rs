@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hemi_ir::Opcode::*;
-use hemi_ir::{Imm, InstData, Type, Value, ValueDef};
+use hemi_ir::{Imm, InstData, Type, Value, ValueDef, Values};
 use smallvec::SmallVec;
 
 use super::Simplifier;
@@ -27,6 +27,22 @@ impl Simplifier<'_> {
             (Shuffle, Imm::Shuffle(indices)) => self.rewrite_shuffle(data, &indices, ty),
             _ => None,
         }
+    }
+
+    /// Does an operation on reversed vectors before the reversal, which a reversed store then cancels.
+    pub(super) fn reverse_last(&mut self, data: &InstData, ty: Type) -> Option<Value> {
+        let backwards = || (0..ty.lanes() as u16).rev();
+        let unreversed = |&arg: &Value| match self.func.def_data(arg) {
+            Some(InstData { args, imm: Imm::Shuffle(indices), .. }) => (self.ty(args[0]) == self.ty(arg)
+                && indices.iter().copied().eq(backwards()))
+            .then_some(args[0]),
+            Some(def) => (def.opcode == Splat).then_some(arg),
+            None => self.bits(arg).map(|_| arg),
+        };
+        let args: Values = data.args.iter().map(unreversed).collect::<Option<_>>()?;
+        let forwards = (data.opcode.is_lanewise() && args != data.args)
+            .then(|| self.build(InstData { args, ..data.clone() }, ty))?;
+        self.pick(&backwards().map(|lane| (forwards, lane)).collect::<Vec<_>>(), ty)
     }
 
     /// The lane that a scalar was extracted from.

@@ -7,8 +7,9 @@ use hemi_ir::{Cursor, Function, IntCond, Opcode, Type, Value};
 
 use super::subject::{Access, Subject};
 use crate::analysis::alias::Aliases;
-use crate::analysis::evolution::{Affine, Evolution};
+use crate::analysis::evolution::{Affine, Assumption, Evolution};
 use crate::analysis::polynomial::Polynomial;
+use crate::analysis::recurrences::induction_after;
 use crate::analysis::trips::Trips;
 use crate::loops::form::Form;
 
@@ -31,6 +32,7 @@ pub(super) struct Checks {
     extents: Vec<[Extent; 2]>,
     /// The counts of the inner loops that extents depend on.
     inner_trips: Vec<Trips>,
+    assumptions: Vec<Assumption>,
 }
 
 /// Two accesses with one constant step. Overlap within a trip, as when an array is updated in place, is fine.
@@ -59,6 +61,7 @@ impl Dependence {
     ) -> Result<Dependence, &'static str> {
         let mut dependence =
             Dependence { most_lanes: MOST_LANES, is_repeatable: true, checks: Checks::default() };
+        dependence.checks.assumptions.clone_from(&subject.assumptions);
         for (later, b) in subject.accesses.iter().enumerate() {
             for (earlier, a) in subject.accesses[..=later].iter().enumerate() {
                 // The lanes of one store are written in order, but an inner loop interleaves them.
@@ -77,6 +80,11 @@ impl Dependence {
                     )?;
                 }
             }
+        }
+        if !dependence.is_repeatable
+            && subject.counted.reductions().any(|reduction| reduction.is_ordered_at_zero)
+        {
+            return Err("which zero a float search finds depends on its order");
         }
         match dependence.checks.distances.len() + dependence.checks.extents.len() {
             _ if dependence.most_lanes < 2 => Err("each trip touches memory that the one before touched"),
@@ -114,7 +122,10 @@ impl Dependence {
                 };
                 self.most_lanes =
                     (usize::from(!is_reordered)..self.most_lanes).find(is_hazard).unwrap_or(self.most_lanes);
-                self.is_repeatable &= !reads || !(-(MOST_LANES as i64)..=MOST_LANES as i64).any(collides);
+                // The first trip that lies above the overlap's lower end is the only one that could be in it.
+                let nearest =
+                    if step == 0 { 0 } else { -step.signum() * (overlap.0.div_euclid(step.abs()) + 1) };
+                self.is_repeatable &= !reads || !collides(nearest);
             }
             Some(step) if step != 0 && !is_reordered && !is_interleaved => {
                 self.is_repeatable &= !reads;
@@ -206,6 +217,12 @@ impl Checks {
             let (low, high) = (overlap.0 + reach[0].min(reach[1]) + 1, overlap.1 + reach[0].max(reach[1]));
             let above_low = gap.plus(-1, &low.into()).emit(at);
             conditions.push(at.icmp(IntCond::Uge, above_low, high - low));
+        }
+        for Assumption { affine, least, .. } in &self.assumptions {
+            let (first, last_trip) = (affine.start.plus(-1, &(*least).into()).emit(at), at.sub(trips, 1));
+            let last = induction_after(at, first, &affine.step, last_trip);
+            let both = at.or(first, last);
+            conditions.push(at.icmp(IntCond::Ule, both, u32::MAX));
         }
         let mut counts = vec![trips];
         counts.extend(self.inner_trips.iter().map(|trips| trips.emit(at)));

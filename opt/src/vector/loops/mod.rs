@@ -12,6 +12,7 @@
 mod dependence;
 mod memory;
 mod plan;
+mod searches;
 mod subject;
 mod widen;
 
@@ -25,17 +26,23 @@ use crate::context::{Changed, Context};
 use crate::copy::Redefinitions;
 use crate::loops::form::{self, Form};
 use crate::loops::stages;
+use crate::scalar::{dead_code, simplify};
 
 /// The loop around an innermost one is tried too, unless that one gains this much by itself.
 const GOOD_SPEEDUP: f32 = 3.0;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
+    if form::prepare(func, cx).loops.inner_first().len() == 0 || cx.model.vector_bits() == 0 {
+        return Changed::Nothing;
+    }
+    let rewritten = cx.apply(func, searches::rewrite);
+    if rewritten != Changed::Nothing {
+        cx.apply(func, simplify::run);
+        cx.apply(func, dead_code::run);
+    }
     let flow = form::prepare(func, cx);
     let candidates: Vec<Form> =
         Form::innermost(&flow).filter(|form| cx.is_untuned(func, form.header)).collect();
-    if candidates.is_empty() || cx.model.vector_bits() == 0 {
-        return Changed::Nothing;
-    }
     let (aliases, uses) = (Aliases::new(func, &flow.cfg, cx.symbols), OutsideUses::new(func, &flow));
     let mut plans: Vec<Plan> = Vec::new();
     for inner in candidates {
@@ -64,5 +71,5 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         cx.tuned_loops.extend(headers.into_iter().chain(flow.loops[form.id].blocks.iter().copied()));
     }
     redefinitions.repair(func);
-    Changed::Flow.when(!plans.is_empty())
+    Changed::Flow.when(!plans.is_empty()).max(rewritten)
 }

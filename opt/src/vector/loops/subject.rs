@@ -4,7 +4,7 @@ use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::alias::{Aliases, Location, accessed_type, split_offset};
-use crate::analysis::evolution::{Affine, Evolution, View};
+use crate::analysis::evolution::{Affine, Assumption, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::context::Flow;
 use crate::loops::step::Counted;
@@ -51,6 +51,8 @@ pub(super) struct Subject<'a> {
     pub(super) variance: FxHashMap<Value, Variance>,
     /// The accesses, in the order of the blocks.
     pub(super) accesses: Vec<Access>,
+    /// What their addresses rest on, and must be checked.
+    pub(super) assumptions: Vec<Assumption>,
 }
 
 impl<'a> Subject<'a> {
@@ -63,8 +65,14 @@ impl<'a> Subject<'a> {
     ) -> Result<Subject<'a>, String> {
         let flow = evolution.flow;
         let is_outer = !flow.loops[counted.form.id].children.is_empty();
-        let mut subject =
-            Subject { flow, counted, is_outer, variance: FxHashMap::default(), accesses: Vec::new() };
+        let mut subject = Subject {
+            flow,
+            counted,
+            is_outer,
+            variance: FxHashMap::default(),
+            accesses: Vec::new(),
+            assumptions: Vec::new(),
+        };
         subject.check_operations(func)?;
         counted.serial_reason().map_or(Ok(()), Err)?;
         subject.find_variance(func, evolution);
@@ -75,7 +83,9 @@ impl<'a> Subject<'a> {
         if is_outer && subject.blocks().iter().filter(|&&block| block != counted.form.latch).any(differs) {
             return Err("its trips take different paths".into());
         }
+        evolution.assumed = (!is_outer).then(Vec::new);
         subject.find_accesses(func, evolution, aliases)?;
+        subject.assumptions = evolution.assumed.take().unwrap_or_default();
         Ok(subject)
     }
 

@@ -330,6 +330,12 @@ impl Widener<'_, '_> {
         };
         let result = match (self.subject.variance.get(&value), def) {
             (None, _) => return self.scalars.get(&value).copied().unwrap_or_else(|| self.step.import(value)),
+            // In this form, later passes see that the address is affine.
+            (Some(Variance::Indexed), _)
+                if let Some(assumed) = self.subject.assumptions.iter().find(|it| it.extended == value) =>
+            {
+                self.step.on_trip(&assumed.affine, self.func.ty(value), trip)
+            }
             (Some(Variance::Indexed), Some(inst)) => self.scalar_copy(inst, trip),
             (Some(Variance::Indexed), None) => {
                 let affine = self

@@ -150,6 +150,20 @@ impl Site<'_> {
             })
     }
 
+    /// The offsets from a base between which the loads just before `end` read, since the last call.
+    fn loaded_range(&self, func: &Function, base: Value, end: usize) -> Option<(i64, i64)> {
+        let before = self.places[end.saturating_sub(LONGEST_MOVE)..=end].iter().flatten().rev();
+        let loads = before
+            .take_while(|&&inst| func[inst].effects() != Effects::ALL)
+            .filter(|&&inst| func[inst].opcode == Opcode::Load);
+        let locations =
+            loads.filter_map(|&load| Location::of(func, load)).filter(|location| location.base == base);
+        let ranges = locations.filter_map(|location| {
+            Some((i64::from(i32::try_from(location.offset).ok()?), i64::from(location.size?)))
+        });
+        ranges.map(|(start, size)| (start, start + size)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
     fn try_group(
         &mut self,
         func: &mut Function,

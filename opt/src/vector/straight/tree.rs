@@ -199,27 +199,39 @@ impl Builder<'_> {
         Some((load, location))
     }
 
-    /// Loads that lie within one vector, of which they include both ends.
+    /// Loads that lie within one vector, which stays between the block's own loads from that base.
     fn load(&self, bundle: &[Value], ty: Type) -> Option<(Node, f32)> {
         let loads: Vec<(Inst, Location)> =
             bundle.iter().map(|&value| self.loaded_from(value)).collect::<Option<_>>()?;
-        let &(first, lowest) = loads.iter().min_by_key(|(_, location)| location.offset)?;
+        let &(first, mut lowest) = loads.iter().min_by_key(|(_, location)| location.offset)?;
+        let size = i64::from(ty.lane_bytes());
+        let span =
+            loads.iter().map(|(_, location)| location.offset).max()?.checked_sub(lowest.offset)? / size + 1;
+        let lanes =
+            (Some(span as usize).filter(|&span| span > 1 && span <= 2 * bundle.len())?).next_power_of_two();
+        if lanes != span as usize {
+            // Neighbouring bundles then choose the same vector.
+            let (start, end) = self.site.loaded_range(self.func, lowest.base, self.end)?;
+            let bytes = lanes as i64 * size;
+            let aligned = lowest.offset - (lowest.offset - start) / size % lanes as i64 * size;
+            lowest.offset = aligned.max(lowest.offset + span * size - bytes).min(end - bytes);
+            (lowest.offset >= start).then_some(())?;
+        }
         let pick = |&(load, location): &(Inst, Location)| {
-            let bytes = location
-                .offset
-                .checked_sub(lowest.offset)
-                .filter(|bytes| location.base == lowest.base && bytes % i64::from(ty.lane_bytes()) == 0)?;
+            let bytes = location.offset.checked_sub(lowest.offset).filter(|bytes| {
+                *bytes >= 0 && location.base == lowest.base && bytes % i64::from(ty.lane_bytes()) == 0
+            })?;
             self.site
                 .can_wait(self.func, load, self.end, self.stores)
                 .then_some(bytes as usize / ty.lane_bytes() as usize)
         };
         let picks: Vec<usize> = loads.iter().map(pick).collect::<Option<_>>()?;
-        let ty = ty
-            .try_with_lanes(picks.iter().max()? + 1)
-            .filter(|loaded| loaded.is_vector() && loaded.lanes().is_power_of_two())?;
+        let ty = ty.try_with_lanes(lanes)?;
         let mut facts = self.func[first].access()?;
         facts.align = facts.align.min(hemi_ir::Align::of_lane(ty));
-        if ty.lanes() != picks.len() || loads.iter().any(|(_, location)| location.class != facts.class) {
+        if !(0..lanes).all(|lane| picks.contains(&lane))
+            || loads.iter().any(|(_, location)| location.class != facts.class)
+        {
             facts.class = AliasClass::ANY;
         }
         let cost = throughput(self.model, Shape::new(Opcode::Load, ty))? + self.shuffle_cost(ty, &picks)?;
