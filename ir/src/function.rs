@@ -189,11 +189,13 @@ impl Function {
     }
 
     /// The block where a call starts. No edge leads to it.
+    #[inline]
     pub fn entry(&self) -> Block {
         self.layout[0]
     }
 
     /// The blocks of the function, the entry first.
+    #[inline]
     pub fn blocks(&self) -> &[Block] {
         &self.layout
     }
@@ -216,6 +218,7 @@ impl Function {
     }
 
     /// Whether the block rarely runs.
+    #[inline]
     pub fn is_cold(&self, block: Block) -> bool {
         self.blocks[block].cold
     }
@@ -226,6 +229,7 @@ impl Function {
     }
 
     /// The parameters of a block.
+    #[inline]
     pub fn params(&self, block: Block) -> &[Value] {
         &self.blocks[block].params
     }
@@ -249,6 +253,7 @@ impl Function {
     }
 
     /// The edges that leave a block, in the order that its terminator gives them.
+    #[inline]
     pub fn edges(&self, block: Block) -> &[Edge] {
         &self.blocks[block].edges
     }
@@ -259,6 +264,7 @@ impl Function {
     }
 
     /// The targets of a block's edges. A target may repeat.
+    #[inline]
     pub fn successors(&self, block: Block) -> impl ExactSizeIterator<Item = Block> + '_ {
         self.edges(block).iter().map(|edge| edge.target)
     }
@@ -277,11 +283,13 @@ impl Function {
 /// Instructions.
 impl Function {
     /// The instructions of a block, in order.
+    #[inline]
     pub fn insts(&self, block: Block) -> &[Inst] {
         &self.blocks[block].insts
     }
 
     /// The instructions of a block, without its terminator.
+    #[inline]
     pub fn body(&self, block: Block) -> &[Inst] {
         let insts = self.insts(block);
         &insts[..insts.len() - usize::from(self.terminator(block).is_some())]
@@ -298,6 +306,7 @@ impl Function {
     }
 
     /// The instruction that ends the block, once it has one.
+    #[inline]
     pub fn terminator(&self, block: Block) -> Option<Inst> {
         self.insts(block).last().copied().filter(|&inst| self[inst].opcode.is_terminator())
     }
@@ -341,6 +350,7 @@ impl Function {
     }
 
     /// Puts an instruction that is in no block at the end of this one, before any terminator.
+    #[inline]
     pub fn append(&mut self, block: Block, inst: Inst) {
         let position = self.body(block).len();
         self.insts[inst].block = block;
@@ -361,21 +371,25 @@ impl Function {
     }
 
     /// The block that the instruction was last put in.
+    #[inline]
     pub fn inst_block(&self, inst: Inst) -> Block {
         self.insts[inst].block
     }
 
     /// Where in the source the instruction comes from.
+    #[inline]
     pub fn loc(&self, inst: Inst) -> Loc {
         self.insts[inst].loc
     }
 
     /// The results of an instruction.
+    #[inline]
     pub fn results(&self, inst: Inst) -> impl ExactSizeIterator<Item = Value> + Clone + use<> {
         self.insts[inst].results.clone().map(Value::from_u32)
     }
 
     /// The result of an instruction that has exactly one.
+    #[inline]
     pub fn result(&self, inst: Inst) -> Value {
         debug_assert_eq!(self.insts[inst].results.len(), 1, "`{}` has one result", self[inst].opcode);
         Value::from_u32(self.insts[inst].results.start)
@@ -416,6 +430,7 @@ impl Function {
     }
 
     /// The type of a value.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].ty
     }
@@ -426,11 +441,13 @@ impl Function {
     }
 
     /// Where a value comes from.
+    #[inline]
     pub fn def(&self, value: Value) -> ValueDef {
         self.values[value].def
     }
 
     /// The instruction that computes a value, if one does.
+    #[inline]
     pub fn def_inst(&self, value: Value) -> Option<Inst> {
         match self.def(value) {
             ValueDef::Result(inst) => Some(inst),
@@ -439,6 +456,7 @@ impl Function {
     }
 
     /// The operation and operands that compute a value, if an instruction does.
+    #[inline]
     pub fn def_data(&self, value: Value) -> Option<&InstData> {
         self.def_inst(value).map(|inst| &self[inst])
     }
@@ -449,6 +467,7 @@ impl Function {
     }
 
     /// The block that defines a value, or `None` if it is available everywhere.
+    #[inline]
     pub fn def_block(&self, value: Value) -> Option<Block> {
         match self.def(value) {
             ValueDef::Result(inst) => Some(self.inst_block(inst)),
@@ -483,6 +502,7 @@ impl Function {
     }
 
     /// The bits of a value, if it is a constant.
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<&Constant> {
         match self.def(value) {
             ValueDef::Constant(index) => Some(&self.constants[index as usize]),
@@ -491,6 +511,7 @@ impl Function {
     }
 
     /// The bits of every lane of a value, if it is a scalar constant or a splat of one.
+    #[inline]
     pub fn as_bits(&self, value: Value) -> Option<u128> {
         match self.as_constant(value)? {
             Constant::Splat(bits) => Some(*bits),
@@ -499,6 +520,7 @@ impl Function {
     }
 
     /// Like [`Function::as_bits`], read as a signed number.
+    #[inline]
     pub fn as_signed(&self, value: Value) -> Option<i128> {
         self.as_bits(value).map(|bits| sign_extend(bits, self.ty(value).lane_bits()))
     }
@@ -543,6 +565,7 @@ impl Function {
     }
 
     /// The value that stands for `value`, after all replacements.
+    #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while let ValueDef::Alias(target) = self.def(value) {
             value = target;
@@ -551,6 +574,7 @@ impl Function {
     }
 
     /// Rewrites the operands of one instruction that are aliases.
+    #[inline]
     pub fn resolve_args(&mut self, inst: Inst) {
         for index in 0..self[inst].args.len() {
             self[inst].args[index] = self.resolve(self[inst].args[index]);
@@ -587,12 +611,14 @@ fn code_mask(ty: Type) -> u128 {
 impl Index<Inst> for Function {
     type Output = InstData;
 
+    #[inline]
     fn index(&self, inst: Inst) -> &InstData {
         &self.insts[inst].data
     }
 }
 
 impl IndexMut<Inst> for Function {
+    #[inline]
     fn index_mut(&mut self, inst: Inst) -> &mut InstData {
         &mut self.insts[inst].data
     }

@@ -36,6 +36,7 @@ impl InstData {
     }
 
     /// The facts about the memory that the instruction touches, if it is a plain access.
+    #[inline]
     pub fn access(&self) -> Option<Access> {
         match self.imm {
             Imm::Access(access) => Some(access),
@@ -44,6 +45,7 @@ impl InstData {
     }
 
     /// What the instruction does besides computing its results.
+    #[inline]
     pub fn effects(&self) -> Effects {
         match self.imm {
             Imm::Access(access) if access.volatile => Effects::ALL,
@@ -179,6 +181,7 @@ impl Align {
     }
 
     /// The alignment in bytes.
+    #[inline]
     pub const fn bytes(self) -> u64 {
         1 << self.0
     }

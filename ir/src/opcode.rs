@@ -341,6 +341,7 @@ opcodes! {
 }
 
 impl Opcode {
+    #[inline]
     fn row(self) -> &'static Row {
         &ROWS[self as usize]
     }
@@ -351,6 +352,7 @@ impl Opcode {
     }
 
     /// How the operands and results relate.
+    #[inline]
     pub fn form(self) -> Form {
         self.row().form
     }
@@ -377,33 +379,39 @@ impl Opcode {
     }
 
     /// The flags that the operation may carry.
+    #[inline]
     pub fn allowed_flags(self) -> Flags {
         self.row().flags
     }
 
     /// The effects of the operation. [`InstData::effects`](crate::InstData::effects) refines them.
+    #[inline]
     pub fn effects(self) -> Effects {
         self.row().effects
     }
 
     /// Whether the operation ends a block.
+    #[inline]
     pub fn is_terminator(self) -> bool {
         self.effects().contains(Effects::TERMINATOR)
     }
 
     /// Whether each result lane depends on that lane of the operands alone.
+    #[inline]
     pub fn is_lanewise(self) -> bool {
         !matches!(self.form(), Form::Fixed(..) | Form::Variadic)
             || matches!(self, Opcode::Select | Opcode::PtrAdd)
     }
 
     /// Whether the first two operands may swap.
+    #[inline]
     pub fn is_commutative(self) -> bool {
         use Opcode::*;
         self.is_reduction() || matches!(self, SMulHi | UMulHi | SAddSat | UAddSat | UAvg | Fma | FMulAdd)
     }
 
     /// Whether `reduce` can combine lanes with the operation.
+    #[inline]
     pub fn is_reduction(self) -> bool {
         use Opcode::*;
         matches!(self, Add | Mul | And | Or | Xor | SMin | SMax | UMin | UMax)

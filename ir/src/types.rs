@@ -148,6 +148,7 @@ impl Type {
     }
 
     /// The bits that a lane takes: 1 for `bool`, and a whole byte for fp4.
+    #[inline]
     pub const fn lane_bits(self) -> u32 {
         match self.scalar {
             Scalar::Bool => 1,
@@ -161,21 +162,25 @@ impl Type {
     }
 
     /// The bits of all lanes.
+    #[inline]
     pub const fn bits(self) -> u32 {
         self.lane_bits() * self.lanes as u32
     }
 
     /// The bytes that a lane takes in memory.
+    #[inline]
     pub const fn lane_bytes(self) -> u32 {
         self.lane_bits().div_ceil(8)
     }
 
     /// The bytes that a load or store touches. Lanes are contiguous, lowest first, with no padding.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.lane_bytes() * self.lanes as u32
     }
 
     /// A lane with every bit set.
+    #[inline]
     pub const fn lane_ones(self) -> u128 {
         u128::MAX >> (128 - self.lane_bits())
     }
@@ -191,6 +196,7 @@ impl Type {
     }
 
     /// Whether the lanes are integers. `bool` and `ptr` are not.
+    #[inline]
     pub const fn is_int(self) -> bool {
         matches!(self.scalar, Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64 | Scalar::I128)
     }

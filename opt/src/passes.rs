@@ -30,7 +30,7 @@ macro_rules! passes {
 
         /// Every pass.
         pub fn passes() -> &'static [PassInfo] {
-            &[INLINE, $($pass.info,)*]
+            &[INLINE, DOT_PRODUCT, $($pass.info,)*]
         }
     };
 }
@@ -38,6 +38,13 @@ macro_rules! passes {
 /// It needs the other functions, so the pipeline runs it by itself, between two runs of [`CLEAN`].
 pub(crate) const INLINE: PassInfo =
     PassInfo { name: "inline", level: Level::O1, summary: "replaces calls by the bodies of their callees" };
+
+/// It changes the shape of an accumulator, so it is part of vectorizing a loop.
+pub(crate) const DOT_PRODUCT: PassInfo = PassInfo {
+    name: "dot-product",
+    level: Level::O2,
+    summary: "sums products of narrow integers by dot-product instructions",
+};
 
 passes! {
     SIMULATE = "simulate", O0, narrow::simulate::run, "on request, rounds f32 arithmetic to a narrow format";

@@ -12,6 +12,9 @@ use crate::edit;
 /// Loads are hoisted from loops with at most so many instructions that touch memory.
 const MOST_ACCESSES: usize = 128;
 
+/// What only some trips need may cost a register throughout for nothing, so a loop hoists no more of it than this.
+const MOST_SPECULATED: usize = 12;
+
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let flow = form::prepare(func, cx);
     if flow.loops.inner_first().len() == 0 {
@@ -75,8 +78,11 @@ impl<'a> Hoister<'a> {
             .copied()
             .filter(|&block| !func.is_cold(block) || func.is_cold(self.form.header))
             .collect();
-        let (mut changed, mut may_have_left) = (false, false);
+        let (mut changed, mut may_have_left, mut speculated) = (false, false, 0);
         for &block in &blocks {
+            // An inner loop's preheader holds what that loop needs, whether or not a guard may skip it.
+            let is_on_every_trip = flow.dominators.dominates(block, self.form.latch)
+                || func.successors(block).any(|next| flow.loops.depth(next) > flow.loops.depth(block));
             for index in 0..func.body(block).len() {
                 let inst = func.body(block)[index];
                 let data = &func[inst];
@@ -94,7 +100,8 @@ impl<'a> Hoister<'a> {
                 };
                 if is_free {
                     self.lingering.insert(func.result(inst));
-                } else {
+                } else if speculated < MOST_SPECULATED || is_on_every_trip {
+                    speculated += usize::from(!is_on_every_trip);
                     self.move_out(func, inst);
                     changed = true;
                 }

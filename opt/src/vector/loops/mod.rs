@@ -10,16 +10,16 @@
 //! all lanes run together, so each lane's sums keep their order.
 
 mod dependence;
+mod dots;
 mod memory;
 mod plan;
 mod searches;
 mod subject;
 mod widen;
 
-use hemi_ir::Function;
+use hemi_ir::{Function, Loc};
 
 use self::plan::Plan;
-use crate::RemarkKind;
 use crate::analysis::alias::Aliases;
 use crate::analysis::recurrences::OutsideUses;
 use crate::context::{Changed, Context};
@@ -27,6 +27,7 @@ use crate::copy::Redefinitions;
 use crate::loops::form::{self, Form};
 use crate::loops::stages;
 use crate::scalar::{dead_code, simplify};
+use crate::{RemarkKind, passes};
 
 /// The loop around an innermost one is tried too, unless that one gains this much by itself.
 const GOOD_SPEEDUP: f32 = 3.0;
@@ -66,10 +67,26 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     for plan in &plans {
         let form = plan.counted.form;
         cx.remark(RemarkKind::Applied, form.loc(func), || plan.to_string());
+        report_dots(plan, form.loc(func), cx);
         let guard = |at: &mut hemi_ir::Cursor, trips| plan.checks.emit(at, trips, plan.stages[0].step.trips);
         let headers = stages::emit(func, &plan.counted, &plan.stages, guard, &mut redefinitions);
         cx.tuned_loops.extend(headers.into_iter().chain(flow.loops[form.id].blocks.iter().copied()));
     }
     redefinitions.repair(func);
     Changed::Flow.when(!plans.is_empty()).max(rewritten)
+}
+
+fn report_dots(plan: &Plan, loc: Loc, cx: &mut Context) {
+    let own = std::mem::replace(&mut cx.pass, passes::DOT_PRODUCT.name);
+    for dot in &plan.dots {
+        match dot {
+            Some(dot) => cx.remark(RemarkKind::Applied, loc, || {
+                format!("summed by `{}` on {} lanes", dot.opcode, dot.factor)
+            }),
+            None => cx.remark(RemarkKind::Declined, loc, || {
+                "the model has no dot product for these factors and lanes".to_owned()
+            }),
+        }
+    }
+    cx.pass = own;
 }

@@ -10,6 +10,7 @@ use hemi_ir::{Cursor, Edge, Function, IntCond, Loc, Opcode, Signature, Type, Val
 use hemi_microarch::Model;
 
 use super::dependence::{Checks, Dependence};
+use super::dots::{Dot, NarrowSum};
 use super::subject::{Pattern, Subject, Variance};
 use super::widen;
 use crate::analysis::alias::Aliases;
@@ -38,6 +39,8 @@ pub(super) struct Plan {
     pub(super) counted: Counted,
     pub(super) stages: Vec<Stage>,
     pub(super) checks: Checks,
+    /// For each sum of narrow products, the instruction that does it, if the model has one.
+    pub(super) dots: Vec<Option<Dot>>,
     is_outer: bool,
     /// Cycles for each trip of the innermost loop, before and after.
     cycles: [f32; 2],
@@ -63,7 +66,11 @@ impl Plan {
     ) -> Result<Plan, String> {
         let counted = Counted::new(func, form, &mut Evolution::new(flow, form.id), uses)?;
         let mut evolution = Evolution::new(flow, form.id);
-        let subject = Subject::new(func, &counted, &mut evolution, aliases)?;
+        let mut subject = Subject::new(func, &counted, &mut evolution, aliases)?;
+        if cx.allows(&passes::DOT_PRODUCT) {
+            subject.dots =
+                counted.reductions().filter_map(|sum| NarrowSum::find(func, &subject, sum)).collect();
+        }
         let Dependence { most_lanes, is_repeatable, checks } = Dependence::new(func, &subject, aliases)?;
         let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
         let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips), cx.model);
@@ -104,11 +111,13 @@ impl Plan {
             .map(|lanes| planner.stages(lanes).swap_remove(0))
             .collect();
         let is_outer = subject.is_outer;
+        let dots = subject.dots.iter().map(|sum| sum.select(lanes, cx.model).map(|dots| dots[0].1)).collect();
         Ok(Plan {
             stages: [main].into_iter().chain(tails).collect(),
             counted,
             checks,
             is_outer,
+            dots,
             cycles: [scalar_cycles, cycles],
         })
     }

@@ -3,6 +3,7 @@
 use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
 use rustc_hash::FxHashMap;
 
+use super::dots::NarrowSum;
 use crate::analysis::alias::{Aliases, Location, accessed_type, split_offset};
 use crate::analysis::evolution::{Affine, Assumption, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
@@ -53,6 +54,8 @@ pub(super) struct Subject<'a> {
     pub(super) accesses: Vec<Access>,
     /// What their addresses rest on, and must be checked.
     pub(super) assumptions: Vec<Assumption>,
+    /// The reductions that may become dot products.
+    pub(super) dots: Vec<NarrowSum>,
 }
 
 impl<'a> Subject<'a> {
@@ -72,6 +75,7 @@ impl<'a> Subject<'a> {
             variance: FxHashMap::default(),
             accesses: Vec::new(),
             assumptions: Vec::new(),
+            dots: Vec::new(),
         };
         subject.check_operations(func)?;
         counted.serial_reason().map_or(Ok(()), Err)?;

@@ -3,24 +3,15 @@
 //! A value of `m` lanes becomes one of `m * trips` lanes, trip after trip, so a loop over short
 //! vectors widens like one over scalars. Types may outgrow a register; the legalizer splits them.
 
-use hemi_ir::analysis::Cfg;
 use hemi_ir::{Block, Edge, Flags, Function, Imm, Inst, InstData, IntCond, Opcode, Type, Value, Values};
-use hemi_microarch::{Model, Shape};
+use hemi_microarch::Model;
 use rustc_hash::FxHashMap;
 
+use super::dots::Dot;
 use super::subject::{Subject, Variance};
 use crate::analysis::evolution::{Evolution, View};
-use crate::analysis::ranges::Ranges;
-use crate::analysis::recurrences::{Recurrence, Reduction};
+use crate::analysis::recurrences::Recurrence;
 use crate::loops::step::{Step, StepBuilder};
-
-/// How the sums of an `i32` reduction become dot products.
-#[derive(Clone, Copy)]
-struct Dot {
-    opcode: Opcode,
-    /// The lane type of the factors.
-    factor: Type,
-}
 
 pub(super) struct Widener<'a, 'f> {
     pub(super) func: &'a Function,
@@ -40,7 +31,7 @@ pub(super) struct Widener<'a, 'f> {
     pub(super) mask: Option<Value>,
     /// The vectors that were loaded for a group, since the last store.
     pub(super) loaded: FxHashMap<Vec<usize>, [Value; 2]>,
-    dots: FxHashMap<Inst, (Dot, Value, [Option<Value>; 2])>,
+    dots: FxHashMap<Inst, Dot>,
 }
 
 /// The step for `trips` trips, and whether its state lets it repeat some that were done.
@@ -56,9 +47,13 @@ pub(super) fn build<'f>(
     let types = counted.state.iter().map(|&state| {
         let ty = func.ty(state.value);
         let Some(reduction) = counted.reduction(state) else { return ty };
-        let found =
-            find_dots(func, subject, reduction, trips, model).filter(|_| ty == Type::I32).unwrap_or_default();
-        let group = found.first().map_or(1, |(_, (dot, ..))| 32 / dot.factor.bits() as usize);
+        let found = subject
+            .dots
+            .iter()
+            .find(|sum| sum.chain == reduction.chain)
+            .and_then(|sum| sum.select(trips, model))
+            .unwrap_or_default();
+        let group = found.first().map_or(1, |(_, dot)| 32 / dot.factor.bits() as usize);
         dots.extend(found);
         ty.with_lanes(ty.lanes() * trips / group)
     });
@@ -104,76 +99,6 @@ pub(super) fn build<'f>(
     let mut step = widener.step.finish(trips, &state);
     step.fixed_loads = fixed_loads;
     (step, may_repeat)
-}
-
-/// For a sum of products of narrow integers, or of narrow integers themselves: each addition with
-/// its partial sum and its factors.
-#[expect(clippy::type_complexity, reason = "it is one entry of `Widener::dots`")]
-fn find_dots(
-    func: &Function,
-    subject: &Subject,
-    sum: &Reduction,
-    trips: usize,
-    model: &Model,
-) -> Option<Vec<(Inst, (Dot, Value, [Option<Value>; 2]))>> {
-    let has_joins = subject
-        .blocks()
-        .iter()
-        .skip(1)
-        .flat_map(|&block| func.params(block))
-        .any(|&param| func.ty(param) == Type::I32);
-    if sum.opcode != Opcode::Add
-        || has_joins
-        || sum.chain.iter().any(|&inst| func[inst].opcode != Opcode::Add)
-    {
-        return None;
-    }
-    let mut ranges = Ranges::default();
-    let cfg: &Cfg = &subject.flow.cfg;
-    for &block in cfg
-        .rpo()
-        .iter()
-        .filter(|&&block| subject.blocks().contains(&block) || block == subject.counted.form.preheader)
-    {
-        func.body(block).iter().for_each(|&inst| ranges.record(func, inst));
-    }
-    let is_partial = |value| {
-        func.def_inst(value).map_or(func.def_block(value) == Some(subject.counted.form.header), |def| {
-            sum.chain.contains(&def)
-        })
-    };
-    let terms = sum.chain.iter().map(|&inst| {
-        let args = &func[inst].args;
-        let side = args
-            .iter()
-            .position(|&arg| is_partial(arg) && subject.variance.get(&arg) == Some(&Variance::Data))?;
-        let factors = func
-            .operands_of(Opcode::Mul, args[1 - side])
-            .map_or([Some(args[1 - side]), None], |[a, b]| [Some(a), Some(b)]);
-        Some((inst, args[side], factors))
-    });
-    let terms: Vec<_> = terms.collect::<Option<_>>()?;
-    let forms = [
-        (Opcode::SDot, Type::I8),
-        (Opcode::UDot, Type::I8),
-        (Opcode::USDot, Type::I8),
-        (Opcode::SDot, Type::I16),
-    ];
-    forms.into_iter().find_map(|(opcode, factor)| {
-        let (lanes, group) =
-            (trips.min((model.vector_bits() / factor.bits()) as usize), 32 / factor.bits() as usize);
-        let sums = Type::I32.try_with_lanes(lanes / group).filter(|sums| sums.is_vector())?;
-        model.is_legal(Shape::from_to(opcode, factor.with_lanes(lanes), sums)).then_some(())?;
-        let fits = |value: Option<Value>, signed| {
-            value.is_none_or(|value| ranges.fits(func, value, factor.bits(), signed))
-        };
-        let suits =
-            |&[a, b]: &[Option<Value>; 2]| fits(a, opcode == Opcode::SDot) && fits(b, opcode != Opcode::UDot);
-        let ordered = terms.iter().map(|&(inst, partial, [a, b])| {
-            Some((inst, (Dot { opcode, factor }, partial, [[a, b], [b, a]].into_iter().find(suits)?)))
-        });
-        ordered.collect()
-    })
 }
 
 /// Control flow.
@@ -398,8 +323,8 @@ impl Widener<'_, '_> {
     /// Appends an instruction for all trips.
     fn vector_copy(&mut self, inst: Inst) -> Value {
         use Opcode::*;
-        if let Some(&(dot, partial, factors)) = self.dots.get(&inst) {
-            return self.dot_product(dot, partial, factors);
+        if let Some(&dot) = self.dots.get(&inst) {
+            return self.dot_product(dot);
         }
         let (mut data, ty) = (self.func[inst].clone(), self.func.ty(self.func.result(inst)));
         let (lanes, trips) = (self.func.ty(data.args[0]).lanes(), self.trips);
@@ -439,12 +364,12 @@ impl Widener<'_, '_> {
         self.step.at().value(data, wide)
     }
 
-    fn dot_product(&mut self, dot: Dot, partial: Value, factors: [Option<Value>; 2]) -> Value {
-        let [a, b] = factors.map(|factor| match factor.map(|factor| self.vector(factor)) {
+    fn dot_product(&mut self, dot: Dot) -> Value {
+        let [a, b] = dot.factors.map(|factor| match factor.map(|factor| self.vector(factor)) {
             Some(wide) => self.step.at().convert(Opcode::Trunc, wide, dot.factor),
             None => self.step.body.int(dot.factor.with_lanes(self.trips), 1),
         });
-        let sums = self.vector(partial);
+        let sums = self.vector(dot.partial);
         let ty = self.step.body.ty(sums);
         self.step.at().value(InstData::new(dot.opcode, &[sums, a, b]), ty)
     }
