@@ -7,6 +7,8 @@
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
+#![cfg_attr(not(feature = "x86_64"), allow(unused, reason = "no target uses the shared layer"))]
+
 mod compiled;
 mod debug;
 mod listing;

@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::{clang, hemi, root, succeed};
 
@@ -191,4 +191,18 @@ int main(void) {
             assert!(frame.contains(name) && frame.ends_with(&format!("lines.c:{line}")), "{printed}");
         }
     }
+}
+
+#[test]
+fn the_jit_lists_its_functions_for_perf_on_request() {
+    let mut command = hemi();
+    command.arg("run").arg(root().join("tests/files/x86_64/tail.hemi")).env("HEMI_PERF_MAP", "1");
+    let child = command.args(["--entry", "gcd", "--", "84", "36"]).stdout(Stdio::piped()).spawn().unwrap();
+    let map = format!("/tmp/perf-{}.map", child.id());
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"12\n");
+    let lines = std::fs::read_to_string(&map).unwrap();
+    std::fs::remove_file(map).unwrap();
+    let fields: Vec<_> = lines.lines().next().unwrap().split(' ').collect();
+    assert!(fields[..2].iter().all(|number| u64::from_str_radix(number, 16).is_ok_and(|number| number > 0)));
+    assert_eq!(fields[2..], ["gcd"]);
 }

@@ -24,7 +24,8 @@ fn callers_follow_replacements_while_they_run() {
     let (live, done) = (LiveJit::new(), AtomicBool::new(false));
     define(&live, &giving("a", 0)).unwrap();
     define(&live, &giving("b", 0)).unwrap();
-    let sum = "func @a() -> i64\nfunc @b() -> i64\nfunc @sum() -> i64 {\n%a = call @a()\n%b = call @b()\n%s = add %a, %b\nreturn %s\n}";
+    let sum = "func @a() -> i64\nfunc @b() -> i64\nfunc @sum() -> i64 {
+%a = call @a()\n%b = call @b()\n%s = add %a, %b\nreturn %s\n}";
     define(&live, sum).unwrap();
     let (sum, live) = (function(&live, "sum"), &live);
     std::thread::scope(|scope| {

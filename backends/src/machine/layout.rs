@@ -52,7 +52,10 @@ impl<I> Layout<'_, I> {
 
     fn skip_empty_blocks(&mut self) {
         let code = self.code;
-        let silent = |step: &Step| matches!(step, Step::Inst(inst, _) if !matches!(code.insts[*inst].op, Op::Machine(_)));
+        let silent = |step: &Step| match *step {
+            Step::Inst(inst, _) => !matches!(code.insts[inst].op, Op::Machine(_)),
+            Step::Copy { .. } => false,
+        };
         let empty =
             |block| self.allocated.steps(block).iter().all(silent) && !self.frame.prologues.contains(block);
         for &block in code.order[1..].iter().rev().filter(|&&block| empty(block)) {

@@ -16,7 +16,8 @@ pub(super) fn has_such_call(func: &Function) -> bool {
     func.all_insts().any(|inst| returns_twice(func, inst))
 }
 
-/// The value that is kept for `value`. A `splat` is made again, since a shift is legal only with one in sight.
+/// The value that is kept for `value`. A `splat` is made again, since a shift may be legal only
+/// with one in sight.
 fn source(func: &Function, value: Value) -> Value {
     func.operands_of(Opcode::Splat, value).map_or(value, |[scalar]| scalar)
 }

@@ -80,8 +80,8 @@ rows! {
 
 // By condition code.
 families! {
-    SET = [Seto, Setno, Setb, Setae, Sete, Setne, Setbe, Seta, Sets, Setns, Setp, Setnp, Setl, Setge, Setle, Setg]
-        (IntSelect);
+    SET = [Seto, Setno, Setb, Setae, Sete, Setne, Setbe, Seta,
+           Sets, Setns, Setp, Setnp, Setl, Setge, Setle, Setg] (IntSelect);
     CMOV = [Cmovo, Cmovno, Cmovb, Cmovae, Cmove, Cmovne, Cmovbe, Cmova,
             Cmovs, Cmovns, Cmovp, Cmovnp, Cmovl, Cmovge, Cmovle, Cmovg] (IntSelect);
 }
