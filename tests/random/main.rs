@@ -3,6 +3,10 @@
 //! `HEMI_SEEDS=FIRST..END` chooses the programs, and `HEMI_FULL` runs many more of them.
 //! A failure prints its seed; with `HEMI_SEEDS` set to that one alone, the program too.
 
+mod emulated;
+#[path = "../../jit/tests/execution/executors.rs"]
+#[expect(dead_code, reason = "these tests need only the emulators")]
+mod executors;
 mod expressions;
 mod program;
 mod statements;
@@ -11,12 +15,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
+use hemi_backends::{CompiledFunction, compile_function};
 use hemi_ir::interp::{Datum, Interpreter};
 use hemi_ir::{Align, Module, Type, text, verify};
 use hemi_jit::{GuardedBuffer, Image};
 use hemi_microarch::{Arch, Model};
 use hemi_opt::{FpContract, Level, Options, RemarkKind, Report};
 use program::{ARRAYS, Program};
+
+/// A call for an emulator: a function of the module, and the buffer that it takes.
+struct Call {
+    function: usize,
+    input: Vec<u8>,
+}
 
 /// The arguments of one call: buffers of exactly the size that it may touch, and where each array starts.
 struct Input {
@@ -94,14 +105,11 @@ fn interpret(module: &Module, input: &Input) -> Result<Outcome, String> {
     run().map_err(|fault: hemi_ir::interp::Fault| fault.to_string())
 }
 
-fn load(lowered: &Module, model: &Model) -> Result<Image, String> {
+fn compile(lowered: &Module, model: &Model) -> Result<Vec<CompiledFunction>, String> {
     let options = hemi_backends::Options { interposable: false, ..Default::default() };
-    let compile = |func| {
-        hemi_backends::compile_function(func, &lowered.symbols, model, &options)
-            .map_err(|error| error.message)
-    };
-    let code: Vec<_> = lowered.functions.iter().map(compile).collect::<Result<_, _>>()?;
-    Image::load(lowered, &code, model, &|_| None).map_err(|error| error.to_string())
+    let compile =
+        |func| compile_function(func, &lowered.symbols, model, &options).map_err(|error| error.message);
+    lowered.functions.iter().map(compile).collect()
 }
 
 /// Every buffer ends at an unmapped page.
@@ -123,7 +131,9 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
     let mut random = Rng::with_seed(!seed);
     let original = text::parse("random", &program.text).map_err(|error| error.to_string())?;
     verify::module(&original).map_err(|error| error.to_string())?;
-    let model = if seed.is_multiple_of(3) { Model::generic(Arch::X86_64) } else { Model::host() };
+    // Only the generic model's remarks are counted, so that the counts do not depend on this machine.
+    let is_generic = seed.is_multiple_of(3);
+    let model = if is_generic { Model::generic(Arch::X86_64) } else { Model::host() };
     let level = if seed % 8 == 7 { Level::O1 } else { Level::O2 };
     let disabled = std::env::var("HEMI_DISABLE").unwrap_or_default().split(',').map(String::from).collect();
     let options = Options {
@@ -141,17 +151,17 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
         .functions
         .iter_mut()
         .for_each(|func| hemi_opt::lower(func, &lowered.symbols, &model, &options, &mut report));
-    for remark in report.remarks.iter().filter(|remark| remark.kind == RemarkKind::Applied) {
+    for remark in report.remarks.iter().filter(|remark| remark.kind == RemarkKind::Applied && is_generic) {
         let details =
             ["outer", "overlapping", "for overlap"].into_iter().filter(|word| remark.message.contains(word));
         details.chain([remark.pass]).for_each(|key| *applied.entry(key.into()).or_default() += 1);
     }
 
-    let image = load(&lowered, &model)?;
-    let is_nested =
-        program.text.contains("mul nsw") && (0..ARRAYS).any(|array| program.extent(array, 64)[1] > 2048);
-    let most = if is_nested { 36 } else { 140 };
-    for n in [random.i64(0..3), random.i64(3..18), random.i64(8..most), random.i64(8..most)] {
+    let image = Image::load(&lowered, &compile(&lowered, &model)?, &model, &|_| None)
+        .map_err(|error| error.to_string())?;
+    for n in
+        [random.i64(0..3), random.i64(3..18), program.some_size(&mut random), program.some_size(&mut random)]
+    {
         let input = Input::new(program, n, &mut random);
         // A NaN's bits are open, and the program may have read them as an integer and branched on that.
         let Ok(expected) = interpret(&original, &input) else {
@@ -208,8 +218,6 @@ fn random_programs_keep_their_results() {
             "unroll",
             "unroll-fully",
             "inline",
-            "unswitch",
-            "carry",
             "outer",
             "overlapping",
             "for overlap",

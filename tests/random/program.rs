@@ -88,6 +88,12 @@ impl Program {
         Program { text, is_restricted, has_floats, reaches }
     }
 
+    /// An `n` that fills a few vectors, unless the work grows with its square.
+    pub fn some_size(&self, random: &mut Rng) -> i64 {
+        let is_quadratic = (0..ARRAYS).any(|array| self.extent(array, 64)[1] > 2048);
+        random.i64(8..if is_quadratic { 36 } else { 140 })
+    }
+
     /// The offsets from an array's pointer between which it may be touched. They include zero.
     pub fn extent(&self, array: usize, n: i64) -> [i64; 2] {
         self.reaches.iter().filter(|reach| reach.array == array).fold([0, 0], |[low, high], reach| {
@@ -99,7 +105,7 @@ impl Program {
     }
 }
 
-const HELPERS: &str = "\
+pub const HELPERS: &str = "\
 local const @table align 4 = i32 [3, -1, 4, 1, -5, 9, 2, 6]
 
 local func @pick(%a: i32, %b: i32) -> i32 {

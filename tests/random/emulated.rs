@@ -1,0 +1,87 @@
+//! Code that was tuned for each built-in x86-64 model runs on an emulated CPU with that model's features.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+use hemi_ir::{Module, text};
+use hemi_microarch::{Arch, Feature, Model};
+use hemi_opt::{FpContract, Options, Report};
+
+use crate::executors::{Emulator, report_skip};
+use crate::program::{HELPERS, Program};
+use crate::{Call, Input, Outcome, compile, interpret};
+
+/// The CPU with the fewest features that has all of the model's.
+fn emulator(model: &Model) -> Emulator {
+    let levels = [
+        (Feature::Avx512fp16, Emulator::Bochs("sapphire_rapids")),
+        (Feature::AvxVnni, Emulator::Bochs("sapphire_rapids")),
+        (Feature::Avx512vnni, Emulator::Bochs("tigerlake")),
+        (Feature::Avx512f, Emulator::Bochs("corei7_skylake_x")),
+        (Feature::Avx2, Emulator::Qemu("Haswell")),
+        (Feature::Sse42, Emulator::Qemu("Nehalem")),
+    ];
+    levels
+        .into_iter()
+        .find(|&(feature, _)| model.has(feature))
+        .map_or(Emulator::Qemu("qemu64,pni=off"), |(_, cpu)| cpu)
+}
+
+/// Adds a program to a module's text, with a function that calls it on one buffer: the result, then the arrays.
+fn add_program(source: &mut String, seed: u64) -> Option<(Vec<u8>, Outcome)> {
+    let (program, mut random) = (Program::new(seed), Rng::with_seed(seed));
+    let input = Input::new(&program, program.some_size(&mut random), &mut random);
+    let expected = interpret(&text::parse("random", &program.text).unwrap(), &input).ok()?;
+    *source += &program
+        .text
+        .replace(HELPERS, "")
+        .replace("@f(", &format!("@f{seed}("))
+        .replace("-> i64 {", "-> i64 noinline {");
+    writeln!(source, "func @call{seed}(%buffer: ptr) {{").unwrap();
+    for (array, (buffer, offset)) in input.arrays.into_iter().enumerate() {
+        let start = 8 + input.buffers[..buffer].iter().map(Vec::len).sum::<usize>();
+        writeln!(source, "    %a{array} = ptradd %buffer, {}", start as u64 + offset).unwrap();
+    }
+    writeln!(source, "    %result = call @f{seed}({}, {}, %a0, %a1, %a2, %a3)", input.n, input.x).unwrap();
+    writeln!(source, "    store %buffer, %result, align 1\n    return\n}}").unwrap();
+    Some(([&[0; 8], &input.buffers.concat()[..]].concat(), expected))
+}
+
+fn check(model: &Model, seeds: impl Iterator<Item = u64>) {
+    let mut source = HELPERS.to_owned();
+    let cases: Vec<_> = seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed)?))).collect();
+    let mut module: Module = text::parse("random", &source).unwrap();
+    let (options, report) = (
+        Options { contract: FpContract::Off, verify_each: true, ..Options::default() },
+        &mut Report::default(),
+    );
+    hemi_opt::optimize(&mut module, model, &options, report);
+    module
+        .functions
+        .iter_mut()
+        .for_each(|func| hemi_opt::lower(func, &module.symbols, model, &options, report));
+
+    let position = |name: String| {
+        module.functions.iter().position(|func| module.symbols[func.symbol].name() == name).unwrap()
+    };
+    let calls: Vec<Call> = cases
+        .iter()
+        .map(|(seed, (input, _))| Call { function: position(format!("call{seed}")), input: input.clone() })
+        .collect();
+    let Some(outputs) = emulator(model).run(&module, &compile(&module, model).unwrap(), model, &calls) else {
+        return report_skip(&model.name);
+    };
+    for ((seed, (_, expected)), bytes) in cases.iter().zip(outputs) {
+        let outcome = expected.check(&Outcome { open: vec![0; bytes.len()], bytes });
+        outcome.unwrap_or_else(|error| panic!("seed {seed} on {}: {error}", model.name));
+    }
+}
+
+#[test]
+fn code_for_each_model_runs_with_only_its_features() {
+    let count = if std::env::var_os("HEMI_FULL").is_some() { 400 } else { 30 };
+    let models = Model::names().filter_map(Model::named).filter(|model| model.arch == Arch::X86_64);
+    for (model, index) in models.zip(1..) {
+        check(&model, (0..count).map(|seed| index * 1_000_000 + seed));
+    }
+}
