@@ -5,7 +5,8 @@
 //! if (c) last = i;    =>   most = max(most, c ? i : MIN)  ... last = most != MIN ? most : last
 //! ```
 
-use hemi_ir::{Cursor, Function, Inst, IntCond, Opcode, Type, Value};
+use hemi_ir::{Cursor, Effects, Function, Inst, IntCond, Opcode, Type, Value};
+use rustc_hash::FxHashSet;
 
 use crate::analysis::evolution::{Evolution, View};
 use crate::analysis::ranges::Ranges;
@@ -72,6 +73,24 @@ fn flag_type(func: &Function, condition: Value) -> Type {
     compared.filter(|ty| !ty.is_vector() && ty.bits() <= 64).map_or(Type::I8, Type::as_int)
 }
 
+/// Whether a value depends on nothing that trips hand on but counters, and the loop has no call.
+/// Else the loop stays scalar, where the reduction would only cost more.
+fn is_free_of_recurrences(func: &Function, flow: &Flow, form: Form, value: Value) -> bool {
+    let mut evolution = Evolution::new(flow, form.id);
+    let params = func.params(form.header).iter().copied();
+    let mut carried: FxHashSet<Value> =
+        params.filter(|&param| evolution.affine(func, param, View::Wrapping).is_none()).collect();
+    for &inst in flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block)) {
+        if func[inst].effects() == Effects::ALL {
+            return false;
+        }
+        if func[inst].args.iter().any(|arg| carried.contains(arg)) {
+            carried.extend(func.results(inst));
+        }
+    }
+    !carried.contains(&value)
+}
+
 fn search<'a>(
     func: &Function,
     flow: &Flow,
@@ -89,6 +108,9 @@ fn search<'a>(
     let uses =
         |value| blocks.iter().flat_map(|&block| func.uses(block)).filter(|&used| used == value).count();
     if uses(param) != 1 || uses(next) != 1 + exit.args.iter().filter(|&&arg| arg == next).count() {
+        return None;
+    }
+    if !is_free_of_recurrences(func, flow, form, func[select].args[0]) {
         return None;
     }
     let ((ranges, outside), set) = (facts(), func[select].args[arm]);
