@@ -144,7 +144,7 @@ impl Compiler {
             schedule: runs(SCHEDULE),
             align_loops: runs(ALIGN_LOOPS),
             sibling_calls: self.options.passes.level >= crate::Level::O2,
-            debug_info: self.options.debug_info,
+            debug_info: self.options.passes.debug_info,
             interposable,
             remarks,
         };

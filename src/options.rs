@@ -51,13 +51,12 @@ pub fn passes() -> impl Iterator<Item = Pass> {
 #[must_use]
 pub struct Options {
     pub(crate) passes: hemi_opt::Options,
-    pub(crate) debug_info: bool,
 }
 
 impl Options {
     /// Whether objects get line tables, and the JIT tells debuggers of its code.
     pub fn debug_info(mut self, wanted: bool) -> Options {
-        self.debug_info = wanted;
+        self.passes.debug_info = wanted;
         self
     }
 

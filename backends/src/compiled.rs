@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gimli::write::CallFrameInstruction;
-use hemi_ir::{Loc, Symbol, Variable};
+use hemi_ir::{InlineSite, InlinedCall, Loc, PrimaryMap, Symbol, Variable};
 
 /// The machine code of a function, before it has an address.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct CompiledFunction {
     pub remarks: Vec<Remark>,
     /// With debug data, the variables.
     pub(crate) variables: Vec<PlacedVariable>,
+    /// With debug data, the inlined calls that `lines` refer to.
+    pub(crate) inlined_calls: PrimaryMap<InlineSite, InlinedCall>,
     /// How to unwind from each offset on.
     pub(crate) unwind: Vec<(u32, CallFrameInstruction)>,
 }

@@ -1,11 +1,11 @@
-//! DWARF for debuggers: the functions, with their lines, variables and frames.
+//! DWARF for debuggers: the functions, with their lines, variables, frames and inlined calls.
 
 use gimli::write::{
-    Address, AttributeValue, DwarfUnit, Expression, FrameTable, LineProgram, LineString, Result, Sections,
-    Unit, UnitEntryId,
+    Address, AttributeValue, DwarfUnit, Expression, FileId, FrameTable, LineProgram, LineString, Range,
+    RangeList, Result, Sections, Unit, UnitEntryId,
 };
 use gimli::{Encoding, Format, LineEncoding, SectionId};
-use hemi_ir::{Linkage, Module, Type};
+use hemi_ir::{InlineSite, Linkage, Module, SecondaryMap, SourceFile, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use crate::CompiledFunction;
@@ -77,6 +77,81 @@ fn add_variables(unit: &mut Unit, function: UnitEntryId, variables: &[PlacedVari
     }
 }
 
+/// The code of each inlined call, with that of the calls within it, as rising ranges of offsets.
+fn inlined_ranges(function: &CompiledFunction) -> SecondaryMap<InlineSite, Vec<(u32, u32)>> {
+    let mut ranges = SecondaryMap::<InlineSite, Vec<(u32, u32)>>::new();
+    let ends = function.lines.iter().skip(1).map(|&(offset, _)| offset).chain([function.code.len() as u32]);
+    for (&(start, loc), end) in function.lines.iter().zip(ends).filter(|&(&(start, _), end)| start < end) {
+        for site in std::iter::successors(loc.site(), |&site| function.inlined_calls[site].loc.site()) {
+            match ranges[site].last_mut() {
+                Some((_, last_end)) if *last_end == start => *last_end = end,
+                _ => ranges[site].push((start, end)),
+            }
+        }
+    }
+    ranges
+}
+
+/// The line program, and the entries that the functions of a module share.
+struct Sources<'a> {
+    module: &'a Module,
+    lines: LineProgram,
+    files: FxHashMap<SourceFile, FileId>,
+    origins: FxHashMap<Symbol, UnitEntryId>,
+}
+
+impl Sources<'_> {
+    fn file(&mut self, file: SourceFile) -> FileId {
+        *self.files.entry(file).or_insert_with(|| {
+            let name = LineString::String(string(self.module.files.name(file)));
+            self.lines.add_file(name, self.lines.default_directory(), None)
+        })
+    }
+
+    /// The entry, without code, that all inlined copies of a function refer to.
+    fn origin(&mut self, unit: &mut Unit, callee: Symbol) -> UnitEntryId {
+        *self.origins.entry(callee).or_insert_with(|| {
+            let id = unit.add(unit.root(), gimli::DW_TAG_subprogram);
+            let name = string(Some(self.module.symbols[callee].name()));
+            unit.get_mut(id).set(gimli::DW_AT_name, AttributeValue::String(name));
+            unit.get_mut(id).set(gimli::DW_AT_inline, AttributeValue::Inline(gimli::DW_INL_inlined));
+            id
+        })
+    }
+
+    /// Describes the inlined calls that have code, in a function that lies `offset` bytes into the unit.
+    fn add_inlined_calls(
+        &mut self,
+        unit: &mut Unit,
+        subprogram: UnitEntryId,
+        function: &CompiledFunction,
+        offset: u64,
+    ) {
+        let ranges = inlined_ranges(function);
+        let mut entries = SecondaryMap::<InlineSite, _>::with_default(subprogram);
+        for (site, call) in function.inlined_calls.iter().filter(|&(site, _)| !ranges[site].is_empty()) {
+            let parent = call.loc.site().map_or(subprogram, |outer| entries[outer]);
+            let id = unit.add(parent, gimli::DW_TAG_inlined_subroutine);
+            entries[site] = id;
+            let pairs = ranges[site].iter().map(|&(begin, end)| Range::OffsetPair {
+                begin: offset + u64::from(begin),
+                end: offset + u64::from(end),
+            });
+            let (list, origin) =
+                (unit.ranges.add(RangeList(pairs.collect())), self.origin(unit, call.callee));
+            let entry = unit.get_mut(id);
+            entry.set(gimli::DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
+            entry.set(gimli::DW_AT_ranges, AttributeValue::RangeListRef(list));
+            if call.loc.is_known() {
+                entry
+                    .set(gimli::DW_AT_call_file, AttributeValue::FileIndex(Some(self.file(call.loc.file()))));
+                entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(call.loc.line().into()));
+                entry.set(gimli::DW_AT_call_column, AttributeValue::Udata(call.loc.column().into()));
+            }
+        }
+    }
+}
+
 /// The sections that describe functions, which lie at `offsets` in one section. The symbol of an
 /// address is the index of its function.
 pub(crate) fn describe(
@@ -90,8 +165,9 @@ pub(crate) fn describe(
     let first_line = functions.iter().find_map(|function| function.lines.first());
     let unit_name = string(first_line.and_then(|(_, loc)| module.files.name(loc.file())));
     let (folder, file) = (LineString::String(b".".into()), LineString::String(unit_name.clone()));
-    let mut lines = LineProgram::new(encoding, LineEncoding::default(), folder, None, file, None);
-    let (mut files, mut types) = (FxHashMap::default(), Types::default());
+    let lines = LineProgram::new(encoding, LineEncoding::default(), folder, None, file, None);
+    let mut sources = Sources { module, lines, files: FxHashMap::default(), origins: FxHashMap::default() };
+    let mut types = Types::default();
 
     let mut dwarf = DwarfUnit::new(encoding);
     let root = dwarf.unit.root();
@@ -110,26 +186,24 @@ pub(crate) fn describe(
         let declared = &module.symbols[function.symbol];
         let subprogram = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
         add_variables(&mut dwarf.unit, subprogram, &function.variables, &mut types);
+        sources.add_inlined_calls(&mut dwarf.unit, subprogram, function, offsets[index]);
         let entry = dwarf.unit.get_mut(subprogram);
         entry.set(gimli::DW_AT_name, AttributeValue::String(string(Some(declared.name()))));
         entry.set(gimli::DW_AT_external, AttributeValue::Flag(declared.linkage != Linkage::Local));
         entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(start(index)));
         entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(function.code.len() as u64));
 
-        lines.begin_sequence(Some(start(index)));
+        sources.lines.begin_sequence(Some(start(index)));
         for &(offset, loc) in &function.lines {
-            let file = *files.entry(loc.file()).or_insert_with(|| {
-                let name = LineString::String(string(module.files.name(loc.file())));
-                lines.add_file(name, lines.default_directory(), None)
-            });
-            let row = lines.row();
+            let file = sources.file(loc.file());
+            let row = sources.lines.row();
             (row.address_offset, row.file) = (offset.into(), file);
             (row.line, row.column) = (loc.line().into(), loc.column().into());
-            lines.generate_row();
+            sources.lines.generate_row();
         }
-        lines.end_sequence(function.code.len() as u64);
+        sources.lines.end_sequence(function.code.len() as u64);
     }
-    dwarf.unit.line_program = lines;
+    dwarf.unit.line_program = sources.lines;
 
     let mut sections = Sections::new(DwarfSection::default());
     dwarf.write(&mut sections)?;

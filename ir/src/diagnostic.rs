@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::InlineSite;
+
 /// A file in a module's [`SourceFiles`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SourceFile(pub(crate) u16);
@@ -12,15 +14,16 @@ pub struct Loc {
     file: SourceFile,
     column: u16,
     line: u32,
+    site: Option<InlineSite>,
 }
 
 impl Loc {
     /// No known place.
-    pub const UNKNOWN: Loc = Loc { file: SourceFile(0), column: 0, line: 0 };
+    pub const UNKNOWN: Loc = Loc { file: SourceFile(0), column: 0, line: 0, site: None };
 
     /// A place in `file`. A column beyond 65,535 counts as unknown.
     pub fn new(file: SourceFile, line: u32, column: u32) -> Loc {
-        Loc { file, column: u16::try_from(column).unwrap_or(0), line }
+        Loc { file, column: u16::try_from(column).unwrap_or(0), line, site: None }
     }
 
     /// The file.
@@ -36,6 +39,16 @@ impl Loc {
     /// The column.
     pub fn column(self) -> u32 {
         self.column.into()
+    }
+
+    /// The innermost call through which the code was inlined, in its function's `inlined_calls`.
+    pub fn site(self) -> Option<InlineSite> {
+        self.site
+    }
+
+    /// The same place, as inlined through another call.
+    pub fn with_site(self, site: InlineSite) -> Loc {
+        Loc { site: Some(site), ..self }
     }
 
     /// Whether the line is known.

@@ -14,7 +14,9 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Align, Effects, InstData, Loc, Opcode, Signature, Symbol, Type, sign_extend};
+use crate::{
+    Align, Effects, InlineSite, InlinedCall, InstData, Loc, Opcode, Signature, Symbol, Type, sign_extend,
+};
 
 /// An SSA value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -147,6 +149,8 @@ pub struct Function {
     pub slots: PrimaryMap<Slot, SlotData>,
     /// What the slots hold.
     pub variables: SecondaryMap<Slot, Option<Variable>>,
+    /// The inlined calls that locations refer to.
+    pub inlined_calls: PrimaryMap<InlineSite, InlinedCall>,
     /// Names for the IR text. They need not be unique, and carry no meaning.
     pub value_names: FxHashMap<Value, Box<str>>,
     /// Names for the IR text, like `value_names`.
@@ -170,6 +174,7 @@ impl Function {
             signature,
             slots: PrimaryMap::new(),
             variables: SecondaryMap::new(),
+            inlined_calls: PrimaryMap::new(),
             value_names: FxHashMap::default(),
             block_names: FxHashMap::default(),
             layout: Vec::new(),
@@ -380,6 +385,11 @@ impl Function {
     #[inline]
     pub fn loc(&self, inst: Inst) -> Loc {
         self.insts[inst].loc
+    }
+
+    /// Changes where the instruction comes from.
+    pub fn set_loc(&mut self, inst: Inst, loc: Loc) {
+        self.insts[inst].loc = loc;
     }
 
     /// The results of an instruction.

@@ -14,6 +14,7 @@ mod diagnostic;
 pub mod eval;
 pub mod float;
 mod function;
+mod inlined;
 mod inst;
 pub mod interp;
 mod module;
@@ -31,6 +32,7 @@ pub use float::FloatKind;
 pub use function::{
     Block, Constant, Edge, Function, Inst, Slot, SlotData, Value, ValueDef, Values, Variable,
 };
+pub use inlined::{InlineSite, InlinedCall};
 pub use inst::{
     Access, AliasClass, Align, AtomicOp, Effects, Flags, FloatClass, FloatCond, Imm, InstData, IntCond,
     MemoryOrder,

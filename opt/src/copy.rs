@@ -113,7 +113,7 @@ impl<'a> Copier<'a> {
 }
 
 /// Appends the body of `callee` to the cursor's block, which has no terminator yet. The cursor moves
-/// to where control goes on. Returns the results.
+/// to where control goes on. Returns the results. Locations are copied unchanged.
 pub(crate) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Values {
     let mut copier = Copier::from(callee);
     let entry = callee.entry();
@@ -149,6 +149,7 @@ pub(crate) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Valu
 /// A copy of a function without what passes have removed from it, so that its arrays are dense again.
 pub(crate) fn compacted(func: &Function) -> Function {
     let mut copy = Function::new(func.symbol, func.signature.clone());
+    copy.inlined_calls = func.inlined_calls.clone();
     let (cfg, mut copier) = (Cfg::new(func), Copier::from(func));
     copier.blocks.insert(func.entry(), copy.entry());
     copy.block_names

@@ -49,6 +49,8 @@ pub struct Options {
     pub print_only: Vec<String>,
     /// On how many threads to work, if on more than one.
     pub threads: Option<NonZeroUsize>,
+    /// Whether to record inlined calls for debuggers. The code is the same either way.
+    pub debug_info: bool,
     /// Whether to report what the passes did and declined.
     pub remarks: bool,
     /// Whether to time the passes.

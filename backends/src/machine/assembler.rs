@@ -268,6 +268,7 @@ impl<B: BranchEncoding> Assembler<B> {
             lines: self.lines.iter().flatten().map(|&(position, loc)| (at(position), loc)).collect(),
             remarks: Vec::new(),
             variables: Vec::new(),
+            inlined_calls: PrimaryMap::new(),
             unwind: self.unwind.drain(..).map(|(position, rule)| (at(position), rule)).collect(),
         }
     }

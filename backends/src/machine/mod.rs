@@ -187,6 +187,9 @@ pub(crate) fn compile<T: Target>(
             place,
         }));
     }
+    if options.debug_info {
+        compiled.inlined_calls = func.inlined_calls.clone();
+    }
     compiled.remarks = remarks.0.unwrap_or_default();
     Ok(compiled)
 }

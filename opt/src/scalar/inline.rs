@@ -4,9 +4,10 @@
 //! not searched for calls again. Within a cycle of calls, the callee that is not finished stays a call.
 
 use hemi_ir::{
-    Access, Block, Cursor, EntitySet, Function, Imm, Inlining, Inst, InstData, Linkage, Module, Opcode,
-    Passing, SecondaryMap, Symbol, Type, ValueDef, Values,
+    Access, Block, Cursor, EntityRef, EntitySet, Function, Imm, InlinedCall, Inlining, Inst, InstData,
+    Linkage, Module, Opcode, Passing, SecondaryMap, Symbol, Type, ValueDef, Values,
 };
+use rustc_hash::FxHashMap;
 
 use super::dead_symbols::references;
 use crate::context::{Changed, Context};
@@ -24,6 +25,9 @@ const ONLY_CALL_SIZE: usize = 2_000;
 const LARGEST_CALLER: usize = 20_000;
 /// Slots last as long as their caller's frame, which recursion multiplies.
 const MOST_SLOT_BYTES: u64 = 1024;
+/// How deep inlined calls are recorded. Without a limit a chain of calls takes quadratic time, and the
+/// DWARF writer's recursion overflows the stack.
+const DEEPEST_RECORDED_CALL: usize = 256;
 
 struct Callee {
     func: Function,
@@ -130,7 +134,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context, callees: &Callees) -> C
                 Some((callee, Ok(()))) => {
                     let name = name(callee);
                     cx.remark(RemarkKind::Applied, func.loc(inst), || format!("inlined `{name}`"));
-                    current = inline_call(func, current, inst, &callee.func);
+                    current = inline_call(func, current, inst, &callee.func, cx.options.debug_info);
                     size += callee.size;
                     changed = true;
                     continue;
@@ -190,7 +194,7 @@ fn judge(
 }
 
 /// Appends the callee's body to a block, and returns the block where control goes on.
-fn inline_call(func: &mut Function, block: Block, call: Inst, callee: &Function) -> Block {
+fn inline_call(func: &mut Function, block: Block, call: Inst, callee: &Function, debug_info: bool) -> Block {
     let mut args = Values::from_slice(&func[call].args[1..]);
     let loc = func.loc(call);
     let mut at = Cursor::new(func, block, loc);
@@ -201,8 +205,41 @@ fn inline_call(func: &mut Function, block: Block, call: Inst, callee: &Function)
             *arg = operands[0];
         }
     }
+    let first_copy = at.func.inst_capacity();
     let results = copy::splice(&mut at, callee, &args);
     let after = at.block;
     func.results(call).zip(results).for_each(|(old, new)| func.replace(old, new));
+    if debug_info {
+        record_call(func, first_copy, callee, InlinedCall { callee: callee.symbol, loc });
+    }
     after
+}
+
+/// Puts the instructions from `first_copy` on, whose locations are still the callee's, within `call`.
+///
+/// Of the calls inlined into the callee, only those with code left are taken over: all of them could
+/// double in number at each level.
+fn record_call(func: &mut Function, first_copy: usize, callee: &Function, call: InlinedCall) {
+    // What each site of the callee has become, and how deep that lies.
+    let mut sites = FxHashMap::default();
+    sites.insert(None, (func.inlined_calls.push(call), 1));
+    let mut missing = Vec::new();
+    for inst in (first_copy..func.inst_capacity()).map(Inst::new) {
+        let loc = func.loc(inst);
+        let outwards = std::iter::successors(loc.site(), |&site| callee.inlined_calls[site].loc.site());
+        missing.extend(outwards.take_while(|&site| !sites.contains_key(&Some(site))));
+        while let Some(site) = missing.pop() {
+            let inner = callee.inlined_calls[site];
+            let (outer, depth) = sites[&inner.loc.site()];
+            let copy = InlinedCall { loc: inner.loc.with_site(outer), ..inner };
+            let new = match depth < DEEPEST_RECORDED_CALL {
+                true => (func.inlined_calls.push(copy), depth + 1),
+                false => (outer, depth),
+            };
+            sites.insert(Some(site), new);
+        }
+        if loc.is_known() {
+            func.set_loc(inst, loc.with_site(sites[&loc.site()].0));
+        }
+    }
 }
