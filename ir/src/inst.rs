@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 
-use crate::{Opcode, Signature, Type, Value, Values};
+use crate::{Opcode, Passing, Signature, Type, Value, Values};
 
 /// An operation with its operands. It refers to no side table, so it can be hashed and copied whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +49,12 @@ impl InstData {
     pub fn effects(&self) -> Effects {
         match self.imm {
             Imm::Access(access) if access.volatile => Effects::ALL,
-            Imm::Signature(_) if self.flags.contains(Flags::PURE) => Effects::FAULTS,
+            Imm::Signature(ref signature) if self.flags.contains(Flags::PURE) => {
+                // The call itself copies what it passes by value.
+                let copies =
+                    signature.params.iter().any(|param| matches!(param.passing, Passing::ByValue { .. }));
+                if copies { Effects::READS } else { Effects::FAULTS }
+            }
             Imm::Signature(_) if self.flags.contains(Flags::READ_ONLY) => Effects::READS,
             _ => self.opcode.effects(),
         }

@@ -55,6 +55,11 @@ pub(crate) fn accessed_type(func: &Function, inst: Inst) -> Option<Type> {
     }
 }
 
+/// Whether a value of the type holds every bit of its bytes. An fp4 does not: a load or a bitcast loses the rest.
+pub(crate) fn fills_bytes(ty: Type) -> bool {
+    ty.float_kind().is_none_or(|kind| kind.bits() % 8 == 0)
+}
+
 /// An address as a base and a constant offset.
 pub(crate) fn split_offset(func: &Function, address: Value) -> (Value, i64) {
     // The simplifier leaves one constant at most; the rest of the budget is for code that it has not seen.
@@ -226,19 +231,20 @@ impl<'a> Aliases<'a> {
         self.may_overlap(func, Location::new(func, args[operand], size, access.class), location)
     }
 
-    /// Whether a load of the bytes cannot fault: they lie within a slot or within data defined here.
-    pub(crate) fn is_readable(&self, func: &Function, location: Location) -> bool {
-        let size = match func.def(location.base) {
-            ValueDef::Slot(slot) => Some(func.slots[slot].size.into()),
-            ValueDef::Symbol(symbol) => {
-                self.symbols[symbol].data().and_then(|data| Some(data.initializer.as_ref()?.size))
-            }
-            _ => None,
+    /// Whether a load cannot fault: it lies within a slot or within data defined here, and is as aligned as it says.
+    pub(crate) fn is_readable(&self, func: &Function, load: Inst) -> bool {
+        let is_within = |location: Location| {
+            let (size, align) = match func.def(location.base) {
+                ValueDef::Slot(slot) => (func.slots[slot].size.into(), func.slots[slot].align),
+                ValueDef::Symbol(symbol) => {
+                    let data = self.symbols[symbol].data()?;
+                    (data.initializer.as_ref()?.size, data.align)
+                }
+                _ => return None,
+            };
+            let end = u64::try_from(location.offset).ok()? + u64::from(location.size?);
+            Some(end <= size && align.at_offset(location.offset) >= func[load].access()?.align)
         };
-        let end = u64::try_from(location.offset)
-            .ok()
-            .zip(location.size)
-            .map(|(start, size)| start + u64::from(size));
-        end.zip(size).is_some_and(|(end, size): (u64, u64)| end <= size)
+        Location::of(func, load).and_then(is_within) == Some(true)
     }
 }

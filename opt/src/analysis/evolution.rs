@@ -42,10 +42,16 @@ pub(crate) struct Affine {
     pub(crate) step: Polynomial,
 }
 
+impl Affine {
+    /// Whether it depends on no inner loop's counter.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.start.atoms().all(|atom| atom.value().is_some())
+    }
+}
+
 /// The extension of a 32-bit value is affine, if that stays within the 2^32 numbers from `least` up.
 #[derive(Clone, Debug)]
 pub(crate) struct Assumption {
-    pub(crate) extended: Value,
     pub(crate) affine: Affine,
     pub(crate) least: i64,
 }
@@ -131,11 +137,9 @@ impl<'a> Evolution<'a> {
                 Polynomial::from(-1).plus(-1, &arg(0, view))
             }
             SExt if source.is_int() && view != View::Unsigned => {
-                self.expand_extension(func, value, data.args[0], View::Signed, depth)
+                self.expand_extension(func, data.args[0], View::Signed, depth)
             }
-            ZExt if source.is_int() => {
-                self.expand_extension(func, value, data.args[0], View::Unsigned, depth)
-            }
+            ZExt if source.is_int() => self.expand_extension(func, data.args[0], View::Unsigned, depth),
             Trunc if keeps_view && source.bits() <= 64 => arg(0, view),
             _ => return None,
         })
@@ -167,14 +171,7 @@ impl<'a> Evolution<'a> {
     }
 
     /// The extension of a narrow value, taking it not to wrap if that may be assumed and is needed.
-    fn expand_extension(
-        &mut self,
-        func: &Function,
-        extended: Value,
-        narrow: Value,
-        view: View,
-        depth: u32,
-    ) -> Polynomial {
+    fn expand_extension(&mut self, func: &Function, narrow: Value, view: View, depth: u32) -> Polynomial {
         let exact = self.polynomial(func, narrow, view, depth);
         if self.assumed.is_none() || self.as_affine(func, &exact).is_some() {
             return exact;
@@ -191,7 +188,7 @@ impl<'a> Evolution<'a> {
         let least = if view == View::Signed { i32::MIN.into() } else { 0 };
         self.assumed
             .iter_mut()
-            .for_each(|assumed| assumed.push(Assumption { extended, affine: affine.clone(), least }));
+            .for_each(|assumed| assumed.push(Assumption { affine: affine.clone(), least }));
         wrapping
     }
 

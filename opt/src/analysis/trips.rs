@@ -40,8 +40,9 @@ impl Trips {
             affine.step.as_constant().filter(|step| (1..=LONGEST_STEP).contains(&step.unsigned_abs()))?;
         let ty = func.ty(counter);
         let towards = if step > 0 { Ordering::Less } else { Ordering::Greater };
-        let has_inner_counter = affine.start.atoms().any(|atom| atom.value().is_none());
-        if has_inner_counter || !cond.holds(towards) || (cond != IntCond::Ne && cond.holds(towards.reverse()))
+        if !affine.is_fixed()
+            || !cond.holds(towards)
+            || (cond != IntCond::Ne && cond.holds(towards.reverse()))
         {
             return None;
         }

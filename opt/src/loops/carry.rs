@@ -5,7 +5,7 @@
 use hemi_ir::{Effects, Function, Inst, InstData, Opcode};
 
 use super::form::{self, Form};
-use crate::analysis::alias::{Aliases, Location, accessed_type};
+use crate::analysis::alias::{Aliases, Location, accessed_type, fills_bytes};
 use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::context::{Changed, Context, Flow};
 use crate::{RemarkKind, edit};
@@ -50,8 +50,7 @@ fn pairs<'a>(
     }
     let mut evolution = Evolution::new(flow, form.id);
     let mut on_every_trip = |inst: Inst, opcode| {
-        let ty =
-            accessed_type(func, inst).filter(|ty| ty.float_kind().is_none_or(|kind| kind.bits() % 8 == 0))?;
+        let ty = accessed_type(func, inst).filter(|&ty| fills_bytes(ty))?;
         let is_certain =
             func[inst].opcode == opcode && flow.dominators.dominates(func.inst_block(inst), form.latch);
         let address = is_certain.then(|| evolution.affine(func, func[inst].args[0], View::Wrapping))??;

@@ -74,21 +74,20 @@ impl<'a> Hoister<'a> {
                 .iter()
                 .filter(|&&block| flow.loops.innermost(block) == Some(self.form.id))
         };
-        let blocks: Vec<Block> = own_blocks()
-            .copied()
-            .filter(|&block| !func.is_cold(block) || func.is_cold(self.form.header))
-            .collect();
+        let blocks: Vec<Block> = own_blocks().copied().collect();
         let (mut changed, mut may_have_left, mut speculated) = (false, false, 0);
         for &block in &blocks {
             // An inner loop's preheader holds what that loop needs, whether or not a guard may skip it.
             let is_on_every_trip = flow.dominators.dominates(block, self.form.latch)
                 || func.successors(block).any(|next| flow.loops.depth(next) > flow.loops.depth(block));
+            let is_rare = func.is_cold(block) && !func.is_cold(self.form.header);
             for index in 0..func.body(block).len() {
                 let inst = func.body(block)[index];
                 let data = &func[inst];
                 let is_certain = !may_have_left && flow.dominators.dominates(block, self.certain);
                 may_have_left |= data.effects() == Effects::ALL;
-                if !data.args.iter().all(|&arg| self.is_invariant(func, arg))
+                if is_rare
+                    || !data.args.iter().all(|&arg| self.is_invariant(func, arg))
                     || !self.may_move(func, inst, is_certain)
                 {
                     continue;
@@ -117,7 +116,7 @@ impl<'a> Hoister<'a> {
         match Location::of(func, inst).zip(self.accesses.as_ref()) {
             Some((location, accesses)) => {
                 func[inst].opcode == Opcode::Load
-                    && (is_certain || self.aliases.is_readable(func, location))
+                    && (is_certain || self.aliases.is_readable(func, inst))
                     && !accesses.iter().any(|&other| self.aliases.may_write(func, other, location))
             }
             None => func.is_speculatable(inst) || (is_certain && func[inst].effects() == Effects::FAULTS),

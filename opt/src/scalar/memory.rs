@@ -4,11 +4,9 @@
 //! of them know is kept, in a new block parameter if the values differ. At a loop's header, what
 //! the loop may write is forgotten.
 
-use hemi_ir::{
-    Block, Cursor, Effects, EntitySet, Function, Inst, Opcode, SecondaryMap, Type, Value, ValueDef,
-};
+use hemi_ir::{Block, Cursor, Effects, EntitySet, Function, Inst, Opcode, SecondaryMap, Value, ValueDef};
 
-use crate::analysis::alias::{Aliases, Location};
+use crate::analysis::alias::{Aliases, Location, fills_bytes};
 use crate::context::{Changed, Context, Flow};
 use crate::edit;
 
@@ -105,8 +103,6 @@ fn forward(func: &mut Function, aliases: &Aliases, block: Block, inst: Inst, kno
     let opcode = func[inst].opcode;
     let location = Location::of(func, inst).filter(|_| matches!(opcode, Opcode::Load | Opcode::Store));
     let value = location.map(|_| if opcode == Opcode::Load { func.result(inst) } else { func[inst].args[1] });
-    // The unused bits of an fp4's byte are lost in a load, so it does not tell what memory holds.
-    let fills_bytes = |ty: Type| ty.float_kind().is_none_or(|kind| kind.bits() % 8 == 0);
     let access = location.zip(value).filter(|&(_, value)| fills_bytes(func.ty(value)));
     if let Some((location, value)) = access
         && let Some(&(_, held)) = known.iter().rfind(|(other, _)| other.is_same(location))

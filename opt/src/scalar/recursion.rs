@@ -6,7 +6,7 @@
 //! ```
 
 use hemi_ir::Opcode::{self, *};
-use hemi_ir::{Block, Function, Imm, Inst, Linkage, Passing, Value, ValueDef, Values};
+use hemi_ir::{Block, Flags, Function, Imm, Inst, Linkage, Passing, Value, ValueDef, Values};
 
 use crate::context::{Changed, Context};
 use crate::{RemarkKind, edit};
@@ -27,6 +27,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
             .flat_map(|&block| func.uses(block))
             .any(|used| matches!(func.def(used), ValueDef::Slot(_)))
             || func.all_insts().any(|inst| matches!(func[inst].opcode, StackAlloc | VaStart))
+            || func.all_insts().any(|inst| func[inst].flags.intersects(Flags::TAIL | Flags::RETURNS_TWICE))
             || func.signature.params.iter().any(|param| param.noalias || param.passing != Passing::Direct)
     };
     if sites.is_empty() || cx.symbols[func.symbol].linkage == Linkage::Weak || has_frame() {

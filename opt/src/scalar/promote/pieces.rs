@@ -6,7 +6,7 @@ use hemi_ir::analysis::Cfg;
 use hemi_ir::{Function, Inst, Opcode, SecondaryMap, Slot, Type, Value, ValueDef};
 use smallvec::SmallVec;
 
-use crate::analysis::alias::accessed_type;
+use crate::analysis::alias::{accessed_type, fills_bytes};
 
 /// A longer copy or fill is cheaper in memory than piece by piece.
 const MOST_BYTES_COPIED: u32 = 128;
@@ -204,9 +204,7 @@ impl Uses {
         // The last type in their order is a pointer rather than an integer, which keeps its origin known.
         let ty = match here.filter(|piece| piece.bytes() == bytes).last() {
             // A format that leaves bits unused would lose what another access wrote there.
-            Some(piece) if piece.ty.float_kind().is_some_and(|kind| kind.bits() % 8 != 0) => {
-                piece.ty.as_int()
-            }
+            Some(piece) if !fills_bytes(piece.ty) => piece.ty.as_int(),
             Some(piece) => piece.ty,
             None => {
                 Type::int(bytes.len().saturating_mul(8).try_into().ok()?).filter(|&ty| ty != Type::I128)?

@@ -5,6 +5,7 @@ use hemi_ir::float::Format;
 use hemi_ir::{Flags, InstData, Type, Value, ValueDef};
 
 use super::Simplifier;
+use crate::analysis::alias::fills_bytes;
 
 impl Simplifier<'_> {
     pub(super) fn rewrite_conversion(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
@@ -99,7 +100,7 @@ impl Simplifier<'_> {
             return Some(self.func.undef(ty));
         }
         let [x] = self.is(Bitcast, a)?;
-        let drops_bits = self.ty(a).float_kind().is_some_and(|kind| kind.bits() % 8 != 0);
-        (!drops_bits && (!self.stay_legal || self.ty(x) == ty)).then(|| self.unary(Bitcast, x, ty))
+        (fills_bytes(self.ty(a)) && (!self.stay_legal || self.ty(x) == ty))
+            .then(|| self.unary(Bitcast, x, ty))
     }
 }

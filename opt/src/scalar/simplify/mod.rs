@@ -168,10 +168,9 @@ impl Simplifier<'_> {
             && self.flow.dominators.dominates(self.func.inst_block(*known.get()), self.block)
         {
             let known = *known.get();
-            if !data.flags.contains(self.func[known].flags) {
-                self.func[known].flags &= data.flags;
-                self.ranges.record(self.func, known);
-            }
+            // Its range may rest on a flag that it, or an operand, has now lost.
+            self.func[known].flags &= data.flags;
+            self.ranges.record(self.func, known);
             return self.func.result(known);
         }
         let inst = match inst {

@@ -106,14 +106,15 @@ impl Dependence {
             return Err("it may write memory that it reaches through an unknown address");
         };
         let (gap, constant) = second.start.plus(-1, &first.start).split_constant();
-        let overlap =
-            (-i64::from(b.ty.bytes()).wrapping_add(constant), i64::from(a.ty.bytes()).wrapping_sub(constant));
-        let is_fixed = |affine: &Affine| affine.start.atoms().all(|atom| atom.value().is_some());
+        let overlap = (
+            (-i64::from(b.ty.bytes())).wrapping_sub(constant),
+            i64::from(a.ty.bytes()).wrapping_sub(constant),
+        );
         let step = first.step.as_constant().filter(|step| {
             first.step == second.step && step.unsigned_abs().max(constant.unsigned_abs()) < 1 << 40
         });
         let reads = !(a.is_store && b.is_store);
-        match step.filter(|_| is_fixed(first) && is_fixed(second)) {
+        match step.filter(|_| first.is_fixed() && second.is_fixed()) {
             Some(step) if gap.as_constant().is_some() => {
                 // The second access, `trips` trips earlier, lies `step * trips` lower.
                 let collides = |trips: i64| overlap.0 < -step * trips && -step * trips < overlap.1;
@@ -218,7 +219,7 @@ impl Checks {
             let above_low = gap.plus(-1, &low.into()).emit(at);
             conditions.push(at.icmp(IntCond::Uge, above_low, high - low));
         }
-        for Assumption { affine, least, .. } in &self.assumptions {
+        for Assumption { affine, least } in &self.assumptions {
             let (first, last_trip) = (affine.start.plus(-1, &(*least).into()).emit(at), at.sub(trips, 1));
             let last = induction_after(at, first, &affine.step, last_trip);
             let both = at.or(first, last);

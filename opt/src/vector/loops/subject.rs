@@ -4,7 +4,7 @@ use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::dots::NarrowSum;
-use crate::analysis::alias::{Aliases, Location, accessed_type, split_offset};
+use crate::analysis::alias::{Aliases, Location, accessed_type, fills_bytes, split_offset};
 use crate::analysis::evolution::{Affine, Assumption, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::context::Flow;
@@ -229,7 +229,7 @@ impl<'a> Subject<'a> {
             let is_touched_anyway = || self.accesses.iter().any(|other| !other.is_masked && covers(other));
             if access.is_masked
                 && !access.is_store
-                && (aliases.is_readable(func, access.location) || is_touched_anyway())
+                && (aliases.is_readable(func, access.inst) || is_touched_anyway())
             {
                 self.accesses[index].is_masked = false;
             }
@@ -268,6 +268,8 @@ impl<'a> Subject<'a> {
                 other.address.as_ref().filter(|theirs| theirs.step == address.step && !other.is_masked)?;
             let is_alike = (other.is_store, other.ty.lane_bits(), other.ty.lanes())
                 == (access.is_store, access.ty.lane_bits(), lanes);
+            let is_alike =
+                is_alike && (other.ty == access.ty || (fills_bytes(other.ty) && fills_bytes(access.ty)));
             let is_near = !self.is_outer || func.inst_block(other.inst) == func.inst_block(access.inst);
             let bytes = theirs
                 .start

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::dots::Dot;
 use super::subject::{Subject, Variance};
-use crate::analysis::evolution::{Evolution, View};
+use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::loops::step::{Step, StepBuilder};
 
@@ -19,7 +19,7 @@ pub(super) struct Widener<'a, 'f> {
     evolution: &'a mut Evolution<'f>,
     pub(super) step: StepBuilder<'a>,
     pub(super) trips: usize,
-    /// The step's value for each that is uniform, and for the first trip of each indexed parameter.
+    /// The step's value for each that is uniform, and for the first trip of each indexed parameter of an inner loop.
     scalars: FxHashMap<Value, Value>,
     /// The step's vector for each value that is data.
     vectors: FxHashMap<Value, Value>,
@@ -58,7 +58,7 @@ pub(super) fn build<'f>(
         ty.with_lanes(ty.lanes() * trips / group)
     });
     let types: Vec<Type> = types.collect();
-    let mut step = StepBuilder::new(func, counted, &types);
+    let step = StepBuilder::new(func, counted, &types);
     let is_reduction = |(param, _): &(Value, Value)| {
         let index = func.params(counted.form.header).iter().position(|other| other == param);
         index.is_some_and(|index| matches!(counted.recurrences[index], Recurrence::Reduction(_)))
@@ -66,9 +66,7 @@ pub(super) fn build<'f>(
     let (vectors, previous): (FxHashMap<_, _>, FxHashMap<_, _>) =
         step.carried().into_iter().partition(is_reduction);
     let may_repeat = dots.is_empty() && previous.is_empty();
-    let inductions = func.params(counted.form.header).iter().enumerate();
-    let scalars = inductions.filter_map(|(index, &param)| Some((param, step.induction(index)?))).collect();
-    let (derived, loaded) = Default::default();
+    let (scalars, derived, loaded) = Default::default();
     let mut widener = Widener {
         func,
         subject,
@@ -234,10 +232,7 @@ impl Widener<'_, '_> {
 
     /// Appends an instruction for one trip.
     fn scalar_copy(&mut self, inst: Inst, trip: usize) -> Value {
-        // The trip may be one that does not run the instruction, and for which its promises do not hold.
         let mut data = self.func[inst].clone();
-        data.flags -=
-            if self.subject.is_masked(self.func.inst_block(inst)) { Flags::INBOUNDS } else { Flags::NONE };
         data.args.iter_mut().for_each(|arg| *arg = self.trip(*arg, trip));
         let ty = self.func.ty(self.func.result(inst));
         self.step.at().value(data, ty)
@@ -255,11 +250,8 @@ impl Widener<'_, '_> {
         };
         let result = match (self.subject.variance.get(&value), def) {
             (None, _) => return self.scalars.get(&value).copied().unwrap_or_else(|| self.step.import(value)),
-            // In this form, later passes see that the address is affine.
-            (Some(Variance::Indexed), _)
-                if let Some(assumed) = self.subject.assumptions.iter().find(|it| it.extended == value) =>
-            {
-                self.step.on_trip(&assumed.affine, self.func.ty(value), trip)
+            (Some(Variance::Indexed), _) if let Some(affine) = self.closed_form(value) => {
+                self.step.on_trip(&affine, self.func.ty(value), trip)
             }
             (Some(Variance::Indexed), Some(inst)) => self.scalar_copy(inst, trip),
             (Some(Variance::Indexed), None) => {
@@ -297,8 +289,10 @@ impl Widener<'_, '_> {
                 self.vector(form.next_values(self.func)[index.expect("the header has the parameter")]);
             let (first, all) = (self.in_every_trip(first), ty.lanes() * trips);
             self.step.at().shuffle(first, later, all - ty.lanes()..2 * all - ty.lanes())
-        } else if let Some(affine) =
-            self.evolution.affine(self.func, value, View::Wrapping).filter(|_| self.is_always_computed(value))
+        } else if let Some(affine) = self
+            .evolution
+            .affine(self.func, value, View::Wrapping)
+            .filter(|_| self.func.def_inst(value).is_none() || self.closed_form(value).is_some())
         {
             let (first, step) =
                 (self.trip(value, 0), affine.step.with_values(|value| self.step.import(value)));
@@ -315,9 +309,11 @@ impl Widener<'_, '_> {
         result
     }
 
-    /// Whether the first trip computes a value. If not, the promises that make it affine may not hold there.
-    fn is_always_computed(&self, value: Value) -> bool {
-        self.func.def_block(value).is_none_or(|block| !self.subject.is_masked(block))
+    /// A value as a function of the trip alone. Unlike a copy of its instructions, that also holds for a
+    /// trip that does not use the value, in which their flags may be false, so other lanes can derive from it.
+    fn closed_form(&mut self, value: Value) -> Option<Affine> {
+        let affine = self.evolution.affine(self.func, value, View::Wrapping)?;
+        affine.is_fixed().then_some(affine)
     }
 
     /// Appends an instruction for all trips.

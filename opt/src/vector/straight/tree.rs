@@ -205,8 +205,8 @@ impl Builder<'_> {
             bundle.iter().map(|&value| self.loaded_from(value)).collect::<Option<_>>()?;
         let &(first, mut lowest) = loads.iter().min_by_key(|(_, location)| location.offset)?;
         let size = i64::from(ty.lane_bytes());
-        let span =
-            loads.iter().map(|(_, location)| location.offset).max()?.checked_sub(lowest.offset)? / size + 1;
+        let reach = loads.iter().map(|(_, location)| location.offset).max()?.checked_sub(lowest.offset)?;
+        let span = (reach / size).checked_add(1).filter(|_| i32::try_from(lowest.offset).is_ok())?;
         let lanes =
             (Some(span as usize).filter(|&span| span > 1 && span <= 2 * bundle.len())?).next_power_of_two();
         if lanes != span as usize {
