@@ -320,11 +320,11 @@ impl<'a> Translator<'_, 'a> {
                     self.c.icmp(if operation == "trapz" { IntCond::Eq } else { IntCond::Ne }, tested, 0);
                 self.trap_if(traps);
             }
-            "call" => {
+            "call" | "return_call" => {
                 let (name, signature) = (self.words.peek(), self.signature("fn")?);
                 return self.named(name, name.text).and_then(|callee| self.call(callee, signature)).map(Some);
             }
-            "call_indirect" => {
+            "call_indirect" | "return_call_indirect" => {
                 let (signature, (), callee) =
                     (self.signature("sig")?, self.words.require(",")?, self.value()?);
                 let callee = self.as_address(callee);
@@ -335,13 +335,20 @@ impl<'a> Translator<'_, 'a> {
         Ok(Some(Vec::new()))
     }
 
+    /// Returns the results that the instruction names, which are none for a tail call.
     fn call(&mut self, callee: Value, signature: Arc<Signature>) -> Result<Vec<Value>> {
         let mut arguments = self.arguments()?;
         for (argument, _) in arguments.iter_mut().zip(signature.param_types()).filter(|(_, ty)| ty.is_ptr()) {
             *argument = self.as_address(*argument);
         }
         let call = self.c.call(callee, signature, &arguments);
-        Ok(self.c.func.results(call).collect())
+        let results: Vec<_> = self.c.func.results(call).collect();
+        if !self.name.text.starts_with("return_call") {
+            return Ok(results);
+        }
+        self.c.func[call].flags = hemi_ir::Flags::TAIL;
+        self.c.terminate(Opcode::Return, &results, []);
+        Ok(Vec::new())
     }
 
     /// Whether an integer is not zero.
