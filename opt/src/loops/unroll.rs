@@ -41,7 +41,9 @@ pub(crate) fn best_copies(
     let mut copies = 1;
     loop {
         let more = copies * 2;
-        let is_held_back = split && estimate.latency / copies as f32 > estimate.work.cycles(model);
+        // Chains that only just keep up with the ports still stall now and then.
+        let slack = if may_be_short { 1.0 } else { 0.9 };
+        let is_held_back = split && estimate.latency / copies as f32 > estimate.work.cycles(model) * slack;
         let registers =
             estimate.registers + if split { estimate.carried_registers * (more as u32 - 1) } else { 0 };
         let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
