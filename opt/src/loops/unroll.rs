@@ -17,7 +17,7 @@ use crate::copy::Redefinitions;
 
 /// The most copies of a body, and the most when only the loop's test is saved.
 const MOST_COPIES: usize = 8;
-const MOST_PLAIN_COPIES: usize = 4;
+pub(crate) const MOST_PLAIN_COPIES: usize = 4;
 /// The most micro-operations in a trip after unrolling.
 const LARGEST_TRIP: f32 = 160.0;
 /// Doubling the copies must save this share of the cycles. A scalar loop must save more, as its
@@ -49,8 +49,9 @@ pub(crate) fn best_copies(
         let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
             && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
             && (registers <= model.registers().vector || registers == estimate.registers);
-        // A short trip leaves the fetch unit idle at its branch more often than the estimate knows.
-        let is_short = estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
+        // Where copies help at all, a short trip leaves the fetch unit idle at its branch more often than the estimate knows.
+        let is_short =
+            copies > 1 && estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
         if !fits || !(is_held_back || (!may_be_short && (gains || is_short))) {

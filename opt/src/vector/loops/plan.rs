@@ -21,7 +21,7 @@ use crate::context::{Context, Flow};
 use crate::loops::form::Form;
 use crate::loops::stages::Stage;
 use crate::loops::step::{Counted, Step};
-use crate::loops::unroll::best_copies;
+use crate::loops::unroll::{MOST_PLAIN_COPIES, best_copies};
 use crate::scalar::{dead_code, simplify};
 use crate::vector::narrow_lanes;
 use crate::{legalize, passes};
@@ -75,7 +75,9 @@ impl Plan {
         let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
         let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips), cx.model);
         let innermost = flow.loops[form.id].children.first().copied().unwrap_or(form.id);
-        let scalar_cycles = Estimate::of(func, flow, innermost, cx.model).cycles(cx.model, 1, false);
+        // Left scalar, the loop would still be unrolled.
+        let scalar_cycles =
+            Estimate::of(func, flow, innermost, cx.model).cycles(cx.model, MOST_PLAIN_COPIES, false);
 
         let mut planner = Planner { func, subject: &subject, evolution: &mut evolution, is_repeatable, cx };
         let mut best: Option<(Stage, f32)> = None;
