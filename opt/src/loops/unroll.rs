@@ -49,9 +49,10 @@ pub(crate) fn best_copies(
         let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
             && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
             && (registers <= model.registers().vector || registers == estimate.registers);
-        // Where copies help at all, a short trip leaves the fetch unit idle at its branch more often than the estimate knows.
-        let is_short =
-            copies > 1 && estimate.work.micro_ops() * (copies as f32) < 3.0 * model.core.issue_width as f32;
+        // A short trip leaves the fetch unit idle at its branch more often than the estimate knows,
+        // unless it issues whole, test and all, in one cycle.
+        let (micro_ops, width) = (estimate.work.micro_ops() * copies as f32, model.core.issue_width as f32);
+        let is_short = micro_ops < 3.0 * width && (copies > 1 || micro_ops + 2.0 > width);
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
         if !fits || !(is_held_back || (!may_be_short && (gains || is_short))) {
