@@ -111,7 +111,7 @@ const AFTER_UNROLLING: &[Step] =
 
 const UNROLL_ONCE_MORE: &[Step] = &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, AFTER_UNROLLING)];
 
-/// The passes that ask nothing of the model.
+/// The passes that ask nothing of the model, and the two of `-O2` that make loops plainer.
 pub(crate) const SCALAR: &[Step] = &[
     Run(RECURSION),
     Run(SINK_STORES),

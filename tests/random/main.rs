@@ -1,6 +1,7 @@
 //! Random programs keep their results through the optimizer and the legalizer, and as machine code.
 //!
 //! `HEMI_SEEDS=FIRST..END` chooses the programs, and `HEMI_FULL` runs many more of them.
+//! `HEMI_DISABLE=PASS,...` leaves passes out.
 //! A failure prints its seed; with `HEMI_SEEDS` set to that one alone, the program too.
 
 mod emulated;
