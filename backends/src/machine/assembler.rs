@@ -56,8 +56,8 @@ enum Gap<C> {
 
 /// After so many rounds of growth every branch is made long, so that the time stays linear.
 const MAX_ROUNDS: usize = 16;
-/// A loop that spans more fetch blocks than this gains little from saving one.
-const MAX_ALIGNED_BLOCKS: u32 = 16;
+/// A longer loop gains little from saving a fetch block, and its padding moves all that follows.
+const MAX_ALIGNED_BYTES: u32 = 64;
 
 pub(crate) struct Assembler<B: BranchEncoding> {
     /// The instructions other than branches.
@@ -136,7 +136,7 @@ impl<B: BranchEncoding> Assembler<B> {
             Gap::Align { .. } => 0,
         };
         let length = bytes + self.gaps[start.gaps as usize..].iter().map(size).sum::<u32>();
-        let aligned = length <= MAX_ALIGNED_BLOCKS * boundary;
+        let aligned = length <= MAX_ALIGNED_BYTES;
         if aligned {
             self.gaps[start.gaps as usize].1 = Gap::Align { boundary, length };
         }
