@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use hemi_jit::{GuardedBuffer, Image};
 
+use crate::call::packed;
 use crate::interpreter::main_parameter_count;
 use crate::{
-    Access, Align, Call, Compiler, Datum, Error, IntCond, Level, Linkage, Module, Options, Outcome, Result,
-    Signature, Target, Type,
+    Call, Compiler, Datum, Error, Level, Linkage, Module, Options, Outcome, Result, Signature, Target, Type,
 };
 
 /// A module's code and data, loaded into this process. Dropping it frees them.
@@ -71,11 +71,12 @@ impl Jit {
         let buffers: std::io::Result<Vec<_>> = call.arrays().map(copy).collect();
         let buffers = buffers.map_err(|error| Error::new(format!("cannot map an array: {error}")))?;
         let addresses: Vec<u64> = buffers.iter().map(|buffer| buffer.address() as u64).collect();
-        let packed: Vec<u8> = call.values(&addresses).flat_map(|value| value.as_bytes().to_vec()).collect();
-        let mut results = vec![0u8; signature.result_types().map(|ty| ty.bytes() as usize).sum()];
+        let arguments: Vec<u8> =
+            call.values(&addresses).flat_map(|value| value.as_bytes().to_vec()).collect();
+        let mut results = vec![0u8; packed::size(signature.result_types())];
 
         let trampoline = self.trampoline(signature)?;
-        let words = [self.address(call.function())?, packed.as_ptr(), results.as_mut_ptr()]
+        let words = [self.address(call.function())?, arguments.as_ptr(), results.as_mut_ptr()]
             .map(|pointer| pointer as u64);
         // SAFETY: the trampoline takes these three addresses, and the caller vouches for the function.
         unsafe { trampoline.image.call("call", &words) };
@@ -86,15 +87,9 @@ impl Jit {
                 call.function().escape_debug()
             )));
         }
-        let mut rest = &results[..];
-        let results = signature.result_types().map(|ty| {
-            let (bytes, after) = rest.split_at(ty.bytes() as usize);
-            rest = after;
-            Datum::from_bytes(ty, bytes)
-        });
         let arrays =
             call.arrays().zip(&buffers).map(|(array, buffer)| Datum::from_bytes(array.ty(), buffer.bytes()));
-        Ok(Outcome::new(results.collect(), arrays.collect(), &addresses))
+        Ok(Outcome::new(packed::results(signature, &results), arrays.collect(), &addresses))
     }
 
     /// Runs a C `main` with these arguments, the program's name first, and gives its exit status.
@@ -135,21 +130,8 @@ impl Jit {
         let symbol =
             module.declare_function("call", Linkage::Global, Signature::new(&[Type::PTR; 3], &[]))?;
         let mut b = module.build(symbol);
-        let [function, mut from, mut to] = b.params();
-        let unaligned = Access::aligned(Align::ONE);
-        let mut arguments = Vec::new();
-        for ty in signature.param_types() {
-            let value = b.load_with(if ty.is_bool() { ty.as_int() } else { ty }, from, unaligned);
-            arguments.push(if ty.is_bool() { b.icmp(IntCond::Ne, value, 0) } else { value });
-            from = b.ptradd(from, ty.bytes());
-        }
-        for (value, ty) in
-            b.call_indirect(function, signature, &arguments).into_iter().zip(signature.result_types())
-        {
-            let value = if ty.is_bool() { b.zext(value, Type::I8) } else { value };
-            b.store_with(to, value, unaligned);
-            to = b.ptradd(to, ty.bytes());
-        }
+        let [function, from, to] = b.params();
+        packed::call(&mut b, function, signature, from, to);
         b.ret(&[]);
         b.finish()?;
         let trampoline =

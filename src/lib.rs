@@ -38,19 +38,21 @@
 //! | choose a machine | [`Target`], [`microarch::Model`] |
 //! | compile, and learn what the passes did | [`Compiler`], [`Options`], [`Report`] |
 //! | run code | [`Compiler::jit`], [`LiveJit`], [`Interpreter`] |
-//! | check compiled code against the interpreter | [`Call`], [`Outcome`] |
+//! | check compiled code against the interpreter | [`Call`], [`Outcome`], [`Executor`] |
 //!
 //! # Cargo features
 //!
 //! `cranelift` adds Cranelift as a second code generator. All others are on by default.
-//! `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, and `cli` builds
-//! the `hemi` command, which a frontend does not need.
+//! `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, `executor` runs it
+//! in emulators, and `cli` builds the `hemi` command, which a frontend does not need.
 
 mod c_abi;
 mod call;
 mod compiler;
 #[cfg(feature = "cranelift")]
 pub mod cranelift;
+#[cfg(feature = "executor")]
+mod executor;
 mod interpreter;
 #[cfg(feature = "jit")]
 mod jit;
@@ -67,6 +69,8 @@ mod target;
 pub use c_abi::{CAbi, CFunction, Layout};
 pub use call::{Argument, Call, Datum, Outcome};
 pub use compiler::Compiler;
+#[cfg(feature = "executor")]
+pub use executor::Executor;
 pub use hemi_ir::builder::{FunctionBuilder, Operand, Reduction};
 pub use hemi_ir::interp::{Fault, FaultKind, FloatEvent, FloatEventKind};
 pub use hemi_ir::ssa::Variable;

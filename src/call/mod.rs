@@ -2,6 +2,8 @@
 
 mod datum;
 mod outcome;
+#[cfg(any(feature = "jit", feature = "executor"))]
+pub(crate) mod packed;
 mod syntax;
 
 pub use datum::Datum;

@@ -9,7 +9,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::{Args, FromArgMatches};
-use hemi::{Argument, Call, Compiler, Datum, Error, Interpreter, Module, Outcome, Result, Target};
+use hemi::{
+    Argument, Call, Compiler, Datum, Error, Executor, Interpreter, Level, Module, Options, Outcome, Result,
+    Target,
+};
 
 use crate::compile::{Emit, Product};
 use crate::settings::{Contraction, Settings};
@@ -17,13 +20,15 @@ use crate::settings::{Contraction, Settings};
 /// The CPU of `check:` lines that name none. It is not the host, so that they hold on every machine.
 const CHECKED_CPU: &str = "x86-64-v3";
 const MATCHERS: [&str; 6] = ["check", "nextln", "sameln", "unordered", "not", "regex"];
-const OTHER_DIRECTIVES: [&str; 5] = ["run", "compile", "options", "cpu", "error"];
+const OTHER_DIRECTIVES: [&str; 6] = ["run", "compile", "options", "cpu", "error", "targets"];
 
 pub enum Progress<'a> {
     /// What is about to be done.
     Step(&'a str),
     /// Why some code is only interpreted.
     Skipped(&'a str),
+    /// The file has nothing to run on the target that was asked for.
+    ForOtherTargets,
 }
 
 #[derive(Clone, Copy)]
@@ -68,12 +73,21 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
     }
     let directives = directives(&file, &source);
     let named = |name| directives.iter().filter(move |directive| directive.name == name);
+    let asked_target = settings.target.as_ref();
     let mut settings = Settings { verify_each: true, ..settings.clone() };
     for directive in named("options") {
         settings = with_options(&settings, directive)?.0;
     }
 
+    // With `--target`, only the calls are made: the other directives are about the file's own target.
+    let only_calls = asked_target.is_some();
     let module = Module::from_bytes(&file, &bytes);
+    if let Some(asked) = asked_target
+        && (settings.target.as_ref() != Some(asked) || !applies(asked, &directives, &module))
+    {
+        tell(Progress::ForOtherTargets);
+        return Ok(());
+    }
     if let Some(expected) = named("error").next() {
         return match module.and_then(|module| settings.compiler(&module)?.object(module)) {
             Err(error) if error.line == expected.line && error.message.contains(expected.text) => Ok(()),
@@ -82,7 +96,7 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
         };
     }
     let module = module?;
-    let checks = check_output(&module, &directives, &settings, tell)?;
+    let checks = if only_calls { 0 } else { check_output(&module, &directives, &settings, tell)? };
     // Options such as `--simulate` change what the reference computes too.
     let prepared = settings.compiler(&module)?.prepare(module.clone())?;
     let mut cases = Vec::new();
@@ -96,6 +110,25 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
         run_everywhere(&module, &cases, &settings, &targets(&module, &settings, named("cpu"))?, tell)?;
     }
     Ok(())
+}
+
+/// Whether a file has calls to make on a target. `targets:` lists the ones that it is for, or those
+/// that it is not for, each after a `-`. A name stands for every target that starts with it.
+fn applies(target: &str, directives: &[Directive<'_>], module: &Result<Module>) -> bool {
+    let has = |name| directives.iter().any(|directive| directive.name == name);
+    let names = directives.iter().filter(|directive| directive.name == "targets");
+    let (excluded, listed): (Vec<&str>, Vec<&str>) =
+        names.flat_map(|directive| directive.text.split_whitespace()).partition(|name| name.starts_with('-'));
+    let is_made_for_another = |module: &Module| {
+        let options = Options::default().level(Level::O0);
+        Target::new(target)
+            .is_ok_and(|target| Compiler::new(target, options).optimize(module.clone()).is_err())
+    };
+    has("run")
+        && !has("error")
+        && !module.as_ref().is_ok_and(is_made_for_another)
+        && !excluded.iter().any(|name| target.starts_with(&name[1..]))
+        && (listed.is_empty() || listed.iter().any(|name| target.starts_with(name)))
 }
 
 fn directives<'a>(file: &'a str, source: &'a str) -> Vec<Directive<'a>> {
@@ -286,9 +319,18 @@ fn targets<'a>(
     match &settings.cpu {
         Some(cpu) => Ok(vec![(cpu.clone(), settings.target(module)?)]),
         None => {
+            let has_native =
+                Settings { cpu: None, ..settings.clone() }.target(module)?.with_cpu("native").is_ok();
+            let usual = ["generic", "native"].into_iter().take(1 + usize::from(has_native));
+            // A `cpu:` line may be for another architecture than the one that is tested.
+            let is_foreign = |directive: &&Directive<'_>| {
+                let name = directive.text.split(' ').next().unwrap_or_default();
+                hemi::microarch::Model::find(name).is_ok() && target(name).is_err()
+            };
+            let extra = extra.filter(|directive| !is_foreign(directive));
             let extra =
                 extra.map(|directive| target(directive.text).map_err(|error: Error| directive.error(error)));
-            ["generic", "native"].into_iter().map(target).chain(extra).collect()
+            usual.map(target).chain(extra).collect()
         }
     }
 }
@@ -323,13 +365,39 @@ fn run_everywhere(
                 });
                 interpreted.push((text, outcomes.collect::<Result<_>>()?));
             }
-            match target.check_runs_here() {
-                Ok(()) => run_natively(module, &mut compiler, cases, &interpreted[index].1, &setup, tell)?,
+            let expected = &interpreted[index].1;
+            if target.check_runs_here().is_ok() {
+                run_natively(module, &mut compiler, cases, expected, &setup, tell)?;
+                continue;
+            }
+            match Executor::new(target) {
+                Ok(executor) => run_outside(&executor, module, &mut compiler, cases, expected, &setup, tell)?,
                 Err(reason) => tell(Progress::Skipped(&reason.message)),
             }
         }
     }
     Ok(())
+}
+
+fn run_outside(
+    executor: &Executor,
+    module: &Module,
+    compiler: &mut Compiler,
+    cases: &[Case<'_>],
+    expected: &[Outcome],
+    setup: &str,
+    tell: &mut dyn FnMut(Progress<'_>),
+) -> Result<()> {
+    tell(Progress::Step(&format!("running what was compiled at {setup}")));
+    let calls: Vec<Call> = cases.iter().map(|case| case.call.clone()).collect();
+    let outcomes = executor.run(compiler, module.clone(), &calls).map_err(|error| at_setup(setup, &error))?;
+    cases.iter().zip(expected).zip(outcomes).try_for_each(|((case, expected), outcome)| {
+        case.step(&format!("compiled at {setup}"), tell, || expected.check_same(&outcome))
+    })
+}
+
+fn at_setup(setup: &str, error: &Error) -> Error {
+    Error::at(&error.file, error.line, error.column, format!("at {setup}: {}", error.message))
 }
 
 fn run_natively(
@@ -340,9 +408,7 @@ fn run_natively(
     setup: &str,
     tell: &mut dyn FnMut(Progress<'_>),
 ) -> Result<()> {
-    let mut jit = compiler.jit(module.clone()).map_err(|error| {
-        Error::at(&error.file, error.line, error.column, format!("at {setup}: {}", error.message))
-    })?;
+    let mut jit = compiler.jit(module.clone()).map_err(|error| at_setup(setup, &error))?;
     for (index, (case, expected)) in cases.iter().zip(expected).enumerate() {
         if index > 0 && module.has_variables() {
             jit = compiler.jit(module.clone())?;

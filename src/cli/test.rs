@@ -18,6 +18,7 @@ const CHILD_FILE: &str = "HEMI_TEST_FILE";
 /// How the lines start that a child prints for its parent, apart from what the tested code prints.
 const STEP: &str = "\x1estep ";
 const SKIP: &str = "\x1eskip ";
+const ELSEWHERE: &str = "\x1eelsewhere";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,13 +40,15 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let files = find_files(&arguments.files)?;
     let jobs = arguments.settings.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let (queue, failures, skipped) = (Mutex::new(files.iter()), Mutex::new(0), Mutex::new(BTreeSet::new()));
+    let elsewhere = Mutex::new(0);
     let poisoned = "a worker holds a lock only for a moment";
     std::thread::scope(|scope| {
         for _ in 0..jobs.min(files.len()) {
             scope.spawn(|| {
                 for file in std::iter::from_fn(|| queue.lock().expect(poisoned).next()) {
                     match run_child(file) {
-                        Ok(skips) => skipped.lock().expect(poisoned).extend(skips),
+                        Ok(Some(skips)) => skipped.lock().expect(poisoned).extend(skips),
+                        Ok(None) => *elsewhere.lock().expect(poisoned) += 1,
                         Err(story) => {
                             eprintln!("FAILED {}\n{}\n", file.display(), story.trim_end());
                             *failures.lock().expect(poisoned) += 1;
@@ -61,10 +64,12 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         .expect(poisoned)
         .into_iter()
         .map(|reason| format!("interpreted only: {reason}\n"));
-    crate::print(
-        format!("{}{} passed, {failures} failed\n", skips.collect::<String>(), files.len() - failures)
-            .as_bytes(),
-    )?;
+    let elsewhere = elsewhere.into_inner().expect(poisoned);
+    let mut summary = format!("{} passed, {failures} failed", files.len() - failures - elsewhere);
+    if elsewhere > 0 {
+        summary += &format!(", {elsewhere} with no calls for this target");
+    }
+    crate::print(format!("{}{summary}\n", skips.collect::<String>()).as_bytes())?;
     Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -91,8 +96,8 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Tests a file. Returns what was skipped, or the story of the failure.
-fn run_child(file: &Path) -> std::result::Result<Vec<String>, String> {
+/// Tests a file. Returns what was skipped, `None` if it is for other targets, or the story of the failure.
+fn run_child(file: &Path) -> std::result::Result<Option<Vec<String>>, String> {
     let run =
         |program| Command::new(program).args(std::env::args_os().skip(1)).env(CHILD_FILE, file).output();
     let output =
@@ -102,7 +107,9 @@ fn run_child(file: &Path) -> std::result::Result<Vec<String>, String> {
     let marked = |mark| printed.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
     let last_step = marked(STEP).next_back();
     match output.status.code() {
-        Some(0) if last_step == Some("done") => Ok(marked(SKIP).map(str::to_owned).collect()),
+        Some(0) if last_step == Some("done") => {
+            Ok(marked(ELSEWHERE).next().is_none().then(|| marked(SKIP).map(str::to_owned).collect()))
+        }
         Some(1) if !errors.is_empty() => Err(errors.into_owned()),
         _ => Err(format!(
             "{errors}the test ended with {} at {}",
@@ -123,6 +130,7 @@ fn child(file: &Path, arguments: &Arguments) -> Result<ExitCode> {
         _ = match progress {
             Progress::Step(step) => writeln!(std::io::stdout(), "{STEP}{step}"),
             Progress::Skipped(reason) => writeln!(std::io::stdout(), "{SKIP}{reason}"),
+            Progress::ForOtherTargets => writeln!(std::io::stdout(), "{ELSEWHERE}"),
         };
     };
     file_test::run(file, &arguments.settings, &mut tell)?;

@@ -4,6 +4,7 @@ mod c_abi;
 mod c_programs;
 mod c_signatures;
 mod command;
+mod executor;
 mod files;
 mod kernels;
 mod library;
