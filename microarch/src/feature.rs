@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Deserialize;
 
-/// An instruction-set architecture.
+/// An instruction-set architecture, or a language that stands in for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -15,6 +15,14 @@ pub enum Arch {
     Aarch64,
     /// 64-bit RISC-V.
     Riscv64,
+    /// WebAssembly 2.0, with 32-bit addresses.
+    Wasm32,
+    /// JavaScript, with a memory like WebAssembly's.
+    Js,
+    /// C11 source.
+    C,
+    /// SPIR-V, for Vulkan compute.
+    Spirv,
 }
 
 impl fmt::Display for Arch {
@@ -23,6 +31,10 @@ impl fmt::Display for Arch {
             Arch::X86_64 => "x86_64",
             Arch::Aarch64 => "aarch64",
             Arch::Riscv64 => "riscv64",
+            Arch::Wasm32 => "wasm32",
+            Arch::Js => "js",
+            Arch::C => "c",
+            Arch::Spirv => "spirv",
         })
     }
 }
@@ -81,6 +93,9 @@ features! {
         I8mm = "i8mm" [Neon],
         Sve = "sve" [FullFp16],
         Sve2 = "sve2" [Sve],
+    }
+    Wasm32 {
+        Simd128 = "simd128" [],
     }
     Riscv64 {
         M = "m" [],

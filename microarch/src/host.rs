@@ -34,6 +34,10 @@ impl Arch {
             "x86_64" | "amd64" => Some(Arch::X86_64),
             "aarch64" | "arm64" => Some(Arch::Aarch64),
             "riscv64" | "riscv64gc" => Some(Arch::Riscv64),
+            "wasm32" => Some(Arch::Wasm32),
+            "js" => Some(Arch::Js),
+            "c" => Some(Arch::C),
+            "spirv" => Some(Arch::Spirv),
             _ => None,
         }
     }

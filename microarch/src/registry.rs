@@ -31,6 +31,10 @@ const FILES: &[(&str, &str)] = model_files![
     "river-rc1.s",
     "river-rc1.f",
     "river-rc1.ma",
+    "wasm32",
+    "js",
+    "c",
+    "spirv",
 ];
 
 /// Models that are a file's with other features: the name, the file, and the change.
@@ -93,6 +97,10 @@ impl Model {
             Arch::X86_64 => "x86-64",
             Arch::Aarch64 => "aarch64",
             Arch::Riscv64 => "riscv64",
+            Arch::Wasm32 => "wasm32",
+            Arch::Js => "js",
+            Arch::C => "c",
+            Arch::Spirv => "spirv",
         };
         Model::named(name).expect("every architecture has a generic model")
     }

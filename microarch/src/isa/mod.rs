@@ -2,6 +2,8 @@
 //! registers hold, and the shapes that are selected, with the micro-operations that they become.
 
 mod scalar;
+mod source;
+mod wasm32;
 mod x86_64;
 
 use hemi_ir::Type;
@@ -41,6 +43,10 @@ pub(crate) struct Isa {
 
 pub(crate) fn of(arch: Arch) -> &'static Isa {
     match arch {
+        Arch::Wasm32 => &wasm32::ISA,
+        Arch::Js => &source::JS,
+        Arch::C => &source::C,
+        Arch::Spirv => &scalar::ISA,
         Arch::X86_64 => &x86_64::ISA,
         Arch::Aarch64 | Arch::Riscv64 => &scalar::ISA,
     }
