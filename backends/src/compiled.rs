@@ -5,6 +5,8 @@ use std::fmt;
 use gimli::write::CallFrameInstruction;
 use hemi_ir::{InlineSite, InlinedCall, Loc, PrimaryMap, Symbol, Variable};
 
+use crate::Field;
+
 /// The machine code of a function, before it has an address.
 #[derive(Clone, Debug)]
 pub struct CompiledFunction {
@@ -61,17 +63,16 @@ pub enum Referent {
     Own(Piece),
 }
 
-/// How a field is computed from the referent's address. Each is a signed 32-bit distance from the
-/// field, plus the addend.
+/// What a field points to. The addend is added to that address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RelocationKind {
-    /// The distance to the referent, which is in the same program or library.
+    /// The referent, which is in the same program or library.
     Relative,
-    /// The distance to the referent, or to a stub that jumps there.
+    /// The referent, or a stub that jumps there.
     Call,
-    /// The distance to a cell that holds the referent's address.
+    /// A cell that holds the referent's address.
     Indirect,
-    /// The distance to a description of thread-local data, for `__tls_get_addr`.
+    /// A description of thread-local data: for `__tls_get_addr`, or on aarch64 a descriptor.
     ThreadLocal,
 }
 
@@ -82,11 +83,13 @@ pub struct Relocation {
     pub piece: Piece,
     /// Where in that part the field starts.
     pub offset: u32,
-    /// How the field is computed.
+    /// Its bits.
+    pub field: Field,
+    /// What it points to.
     pub kind: RelocationKind,
     /// What it refers to.
     pub referent: Referent,
-    /// What is added to the distance.
+    /// What is added to the address.
     pub addend: i64,
 }
 

@@ -7,10 +7,14 @@
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
-#![cfg_attr(not(feature = "x86_64"), allow(unused, reason = "no target uses the shared layer"))]
+#![cfg_attr(
+    not(all(feature = "x86_64", feature = "aarch64", feature = "riscv64")),
+    allow(unused, reason = "some of the shared layer serves only the targets that are left out")
+)]
 
 mod compiled;
 mod debug;
+mod field;
 mod listing;
 mod machine;
 mod object;
@@ -22,6 +26,7 @@ use hemi_ir::{Diagnostic, Function, Loc, Module, Symbols};
 use hemi_microarch::{Arch, Model};
 
 pub use compiled::{CompiledFunction, Error, Piece, Referent, Relocation, RelocationKind, Remark};
+pub use field::{Field, STUB_BYTES, jump_stub};
 pub use unwind::UnwindTable;
 
 /// The settings of the back end.
@@ -96,7 +101,7 @@ pub fn write_object(
     functions: &[CompiledFunction],
     model: &Model,
 ) -> Result<Vec<u8>, Diagnostic> {
-    object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?)
+    object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?, model)
 }
 
 /// Writes an object that tells a debugger of functions that lie one after the other, each at the

@@ -7,7 +7,14 @@ use hemi_ir::{Data, EntitySet, Initializer, Linkage, Module, SymbolData};
 use object::write::StandardSection;
 
 use crate::object::{hooks, section_of};
-use crate::{CompiledFunction, Piece, Referent};
+use crate::{CompiledFunction, Piece, Referent, Relocation};
+
+macro_rules! line {
+    ($text:expr, $($format:tt)*) => {
+        writeln!($text, $($format)*).expect("a string takes any text")
+    };
+}
+pub(crate) use line;
 
 /// Appends the lines of a function's instructions to the text.
 pub(crate) type Disassembler = fn(&CompiledFunction, &Names, &mut String);
@@ -35,6 +42,62 @@ impl Names<'_> {
     }
 }
 
+/// One instruction as text.
+pub(crate) struct Decoded {
+    pub(crate) bytes: usize,
+    pub(crate) text: String,
+    /// For a branch within the function, the distance to its target, whose label is added to the text.
+    pub(crate) branch: Option<i64>,
+}
+
+/// Writes a function's instructions with their labels. `decode` gets the code from an instruction on, its
+/// offset, and the relocation that starts there.
+pub(crate) fn write_instructions(
+    function: &CompiledFunction,
+    names: &Names,
+    text: &mut String,
+    mut decode: impl FnMut(&[u8], u64, Option<&Relocation>) -> Decoded,
+) {
+    let (in_code, in_tables): (Vec<&Relocation>, Vec<_>) =
+        function.relocations.iter().partition(|relocation| relocation.piece == Piece::Code);
+    let mut labels = table_targets(&in_code, &in_tables, 0);
+    let mut relocations = in_code.into_iter().peekable();
+    let (mut lines, mut offset) = (Vec::new(), 0);
+    while offset < function.code.len() as u64 {
+        while relocations.next_if(|relocation| u64::from(relocation.offset) < offset).is_some() {}
+        let relocation = relocations.next_if(|relocation| u64::from(relocation.offset) == offset);
+        let mut decoded = decode(&function.code[offset as usize..], offset, relocation);
+        if let Some(target) = decoded.branch.map(|distance| offset.wrapping_add_signed(distance)) {
+            decoded.text += &names.label(target);
+            labels.push(target);
+        }
+        lines.push((offset, decoded.text));
+        offset += decoded.bytes as u64;
+    }
+    labels.push(0);
+    labels.sort_unstable();
+    for (offset, spelled) in lines {
+        if labels.binary_search(&offset).is_ok() {
+            line!(text, "{}:", names.label(offset));
+        }
+        line!(text, "\t{spelled}");
+    }
+}
+
+/// The offsets to which jump tables lead. An entry is relative to its table, which the code names with
+/// an addend that is `bias` too small.
+pub(crate) fn table_targets(in_code: &[&Relocation], in_tables: &[&Relocation], bias: i64) -> Vec<u64> {
+    let in_constants =
+        in_code.iter().filter(|relocation| relocation.referent == Referent::Own(Piece::Constants));
+    let mut starts: Vec<_> = in_constants.map(|relocation| relocation.addend + bias).collect();
+    starts.sort_unstable();
+    let case = |entry: &&Relocation| {
+        let table = starts[..starts.partition_point(|&start| start <= entry.offset.into())].last();
+        table.map(|table| (entry.addend - (i64::from(entry.offset) - table)) as u64)
+    };
+    in_tables.iter().filter_map(case).collect()
+}
+
 fn plus(name: &str, offset: i64) -> String {
     if offset == 0 { name.to_owned() } else { format!("{name}{offset:+}") }
 }
@@ -48,13 +111,6 @@ fn quoted(name: &str) -> Cow<'_, str> {
         format!("{name:?}").into()
     }
 }
-
-macro_rules! line {
-    ($text:expr, $($format:tt)*) => {
-        writeln!($text, $($format)*).expect("a string takes any text")
-    };
-}
-pub(crate) use line;
 
 pub(crate) fn write(module: &Module, functions: &[CompiledFunction], disassemble: Disassembler) -> String {
     let mut text = String::new();

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use gimli::write::RelocationTarget;
 use hemi_ir::{Data, Diagnostic, Initializer, Linkage, Module, SecondaryMap, Symbol, SymbolData};
+use hemi_microarch::Model;
 use object::elf::{self, RelocationType};
 use object::write::{self, Object, SectionId, StandardSection, SymbolId, SymbolSection};
 use object::{
@@ -13,7 +14,7 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use crate::unwind::frame_table;
-use crate::{Backend, CompiledFunction, Piece, Referent, RelocationKind, UnwindTable, debug};
+use crate::{Backend, CompiledFunction, Field, Piece, Referent, RelocationKind, UnwindTable, debug};
 
 /// How ELF spells a target.
 pub(crate) struct Elf {
@@ -22,7 +23,10 @@ pub(crate) struct Elf {
     pub(crate) address: RelocationType,
     /// The one that stores a 32-bit offset into a debug section.
     pub(crate) offset: RelocationType,
-    pub(crate) relocation: fn(RelocationKind) -> RelocationType,
+    /// `e_flags`.
+    pub(crate) flags: fn(&Model) -> u32,
+    /// For a [`Field::RiscvPair`] it is that of the first instruction.
+    pub(crate) relocation: fn(RelocationKind, Field) -> RelocationType,
 }
 
 /// The section in which a piece of data belongs.
@@ -58,12 +62,15 @@ pub(crate) fn write(
     module: &Module,
     functions: &[CompiledFunction],
     backend: &Backend,
+    model: &Model,
 ) -> Result<Vec<u8>, Diagnostic> {
     if let Some((_, symbol)) = module.symbols.iter().find(|(_, symbol)| symbol.name().contains('\0')) {
         let message = format!("ELF cannot hold the name {:?}, which has a zero byte", symbol.name());
         return Err(module.files.diagnostic(symbol.loc, message));
     }
     let mut writer = Writer::new(module, backend);
+    let e_flags = elf::FileFlags((backend.elf.flags)(model));
+    writer.object.flags = object::FileFlags::Elf { os_abi: elf::ELFOSABI_NONE, abi_version: 0, e_flags };
 
     let places: Vec<_> = functions.iter().map(|function| writer.define_function(function)).collect();
     let data = writer.define_data()?;
@@ -269,11 +276,28 @@ impl<'a> Writer<'a> {
             let field = (section, start + u64::from(relocation.offset));
             self.relocate(
                 field,
-                (self.elf.relocation)(relocation.kind),
+                (self.elf.relocation)(relocation.kind, relocation.field),
                 (symbol, offset + relocation.addend),
             );
+            if let Field::RiscvPair { store } = relocation.field
+                && relocation.kind != RelocationKind::Call
+            {
+                self.relocate_low_half(field, store);
+            }
         }
         Ok(())
+    }
+
+    /// The second instruction of a RISC-V pair names the first, by a label.
+    fn relocate_low_half(&mut self, (section, value): Place, store: bool) {
+        let label = import(&format!(".Lhigh{value:x}"), SymbolKind::Label, SymbolScope::Compilation);
+        let label = self.object.add_symbol(write::Symbol {
+            value,
+            section: SymbolSection::Section(section),
+            ..label
+        });
+        let kind = if store { elf::R_RISCV_PCREL_LO12_S } else { elf::R_RISCV_PCREL_LO12_I };
+        self.relocate((section, value + 4), kind, (label, 0));
     }
 
     fn relocate(&mut self, (section, offset): Place, r_type: RelocationType, target: (SymbolId, i64)) {
@@ -285,7 +309,7 @@ impl<'a> Writer<'a> {
     fn add_unwind_table(&mut self, table: &UnwindTable, functions: impl Iterator<Item = Place>) {
         let section = self.object.add_section(Vec::new(), b".eh_frame".to_vec(), SectionKind::ReadOnlyData);
         self.object.append_section_data(section, &table.bytes, 8);
-        let relative = (self.elf.relocation)(RelocationKind::Relative);
+        let relative = (self.elf.relocation)(RelocationKind::Relative, Field::Word);
         for (&field, (text, start)) in table.starts.iter().zip(functions) {
             let text = self.object.section_symbol(text);
             self.relocate((section, field as u64), relative, (text, start as i64));

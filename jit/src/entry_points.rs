@@ -6,8 +6,10 @@
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use hemi_backends::{STUB_BYTES, jump_stub};
+use hemi_microarch::Arch;
+
 use crate::mapping::{Mapping, page_bytes};
-use crate::plan::{STUB_BYTES, stub};
 
 /// A growing set of entry points, which are freed when it is dropped.
 #[derive(Default)]
@@ -26,7 +28,11 @@ impl EntryPoints {
         let page = page_bytes();
         if self.count == self.pages.len() * (page / STUB_BYTES) {
             let mut mapping = Mapping::new(2 * page, page)?;
-            mapping.bytes()[..page].as_chunks_mut().0.fill(stub(page));
+            let arch = Arch::host().ok_or(io::ErrorKind::Unsupported)?;
+            let places = (mapping.start() as u64..).step_by(STUB_BYTES);
+            for (stub, place) in mapping.bytes()[..page].as_chunks_mut().0.iter_mut().zip(places) {
+                *stub = jump_stub(arch, place, place + page as u64);
+            }
             mapping.seal(0..page, true)?;
             self.pages.push(mapping);
         }

@@ -4,15 +4,17 @@ use std::ffi::CString;
 use std::io;
 use std::sync::Arc;
 
-use hemi_backends::{CompiledFunction, Piece, Referent, RelocationKind, UnwindTable, write_debug_object};
+use hemi_backends::{
+    CompiledFunction, Piece, Referent, RelocationKind, UnwindTable, jump_stub, write_debug_object,
+};
 use hemi_ir::{Diagnostic, Initializer, Linkage, Module, Symbol};
 use hemi_microarch::{Arch, Model};
 use rustc_hash::FxHashMap;
 
 use crate::mapping::Mapping;
-use crate::plan::{self, Plan, defined_data};
+use crate::plan::{Plan, defined_data};
 use crate::process::{self, RegisteredFrames};
-use crate::thread_data::{self, ThreadData, Variable};
+use crate::thread_data::{self, Descriptor, ThreadData, Variable};
 use crate::tools::{DebugObject, list_for_perf};
 
 /// Functions and data in memory, ready to run. Dropping it frees them.
@@ -42,7 +44,7 @@ impl Image {
         model: &Model,
         host: &dyn Fn(&str) -> Option<*const u8>,
     ) -> Result<Image, Diagnostic> {
-        if model.arch != Arch::X86_64 || !cfg!(target_arch = "x86_64") {
+        if Some(model.arch) != Arch::host() {
             let host = std::env::consts::ARCH;
             return Err(Diagnostic::new(format!(
                 "code for {} cannot be run on this {host} machine",
@@ -52,7 +54,7 @@ impl Image {
         let table = UnwindTable::new(functions, model.arch)?;
         let plan = Plan::new(module, functions, table.bytes.len())?;
         let mut mapping = Mapping::new(plan.whole.end, plan.whole.align).map_err(no_memory)?;
-        let linker = Linker { module, plan: &plan, host, start: mapping.start() };
+        let linker = Linker { module, plan: &plan, host, start: mapping.start(), arch: model.arch };
 
         let memory = mapping.bytes();
         let thread_data = linker.write_data(memory)?;
@@ -133,6 +135,7 @@ struct Linker<'a> {
     host: &'a dyn Fn(&str) -> Option<*const u8>,
     /// The address of the image.
     start: usize,
+    arch: Arch,
 }
 
 impl Linker<'_> {
@@ -218,9 +221,10 @@ impl Linker<'_> {
                     if self.module.symbols[symbol].data().is_some_and(|data| data.thread_local) =>
                 {
                     let variable = Arc::new(self.variable(symbol, thread_data)?);
-                    let address = Arc::as_ptr(&variable).expose_provenance();
+                    let [first, second] = Descriptor::words(&variable);
+                    put(memory, cell + 8, second.to_le_bytes());
                     variables.push(variable);
-                    address
+                    first
                 }
                 Referent::Symbol(symbol) => self.symbol(symbol)?,
                 Referent::Library(name) => self.library_function(name)?,
@@ -228,7 +232,11 @@ impl Linker<'_> {
             };
             put(memory, cell, address.to_le_bytes());
             if let Some(&stub) = self.plan.stubs.get(&referent) {
-                put(memory, stub, plan::stub(cell - stub));
+                put(
+                    memory,
+                    stub,
+                    jump_stub(self.arch, (self.start + stub) as u64, (self.start + cell) as u64),
+                );
             }
         }
         Ok(variables)
@@ -254,15 +262,15 @@ impl Linker<'_> {
                 _ => self.start + self.plan.cells[&referent],
             };
             let field = start(relocation.piece) + relocation.offset as usize;
-            let distance =
-                (target as i64).wrapping_sub((self.start + field) as i64).wrapping_add(relocation.addend);
-            let distance = i32::try_from(distance).map_err(|_| match referent {
-                Referent::Symbol(symbol) => {
-                    self.complaint(symbol, "is out of the reach of the code that uses it")
-                }
-                _ => Diagnostic::new("the module is too large for its code to reach all of it"),
-            })?;
-            put(memory, field, distance.to_le_bytes());
+            let target = (target as u64).wrapping_add_signed(relocation.addend);
+            if !relocation.field.fill(&mut memory[field..], (self.start + field) as u64, target) {
+                return Err(match referent {
+                    Referent::Symbol(symbol) => {
+                        self.complaint(symbol, "is out of the reach of the code that uses it")
+                    }
+                    _ => Diagnostic::new("the module is too large for its code to reach all of it"),
+                });
+            }
         }
         Ok(())
     }

@@ -1,20 +1,11 @@
 //! Where everything goes in an image: first the code, then what is read-only, then what is writable,
 //! each on pages of its own. The whole is under 2 GiB, so a 32-bit distance spans it.
 
-use hemi_backends::{CompiledFunction, Piece, Referent, RelocationKind};
+use hemi_backends::{CompiledFunction, Piece, Referent, RelocationKind, STUB_BYTES};
 use hemi_ir::{Data, Diagnostic, Initializer, Module, SecondaryMap, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::mapping::page_bytes;
-
-/// The room for a jump through a cell.
-pub(crate) const STUB_BYTES: usize = 8;
-
-/// `jmp [rip + ...]` through the cell that lies so many bytes after its own start.
-pub(crate) fn stub(distance: usize) -> [u8; STUB_BYTES] {
-    let [a, b, c, d] = (distance as u32 - 6).to_le_bytes();
-    [0xff, 0x25, a, b, c, d, 0xcc, 0xcc]
-}
 
 /// Hands out aligned offsets.
 #[derive(Default)]
@@ -41,7 +32,8 @@ pub(crate) struct Plan {
     pub(crate) pieces: Vec<[usize; 2]>,
     /// For each function that is called and may be far away, a jump through its cell.
     pub(crate) stubs: FxHashMap<Referent, usize>,
-    /// For each referent that code reaches indirectly, eight bytes for its address.
+    /// For each referent that code reaches indirectly, two words: its address, or for thread-local
+    /// data a [`Descriptor`](crate::thread_data::Descriptor).
     pub(crate) cells: FxHashMap<Referent, usize>,
     pub(crate) unwind_table: usize,
     pub(crate) code_end: usize,
@@ -88,7 +80,7 @@ impl Plan {
         plan.code_end = plan.whole.take(0, page_bytes());
 
         for referent in indirect {
-            plan.cells.entry(referent).or_insert_with(|| plan.whole.take(8, 8));
+            plan.cells.entry(referent).or_insert_with(|| plan.whole.take(16, 8));
         }
         for (function, pieces) in functions.iter().zip(&mut plan.pieces) {
             pieces[Piece::Constants as usize] =

@@ -60,10 +60,45 @@ pub(crate) enum Variable {
     Imported(CString),
 }
 
-/// The address of the calling thread's copy of a variable. Code passes the cell that points to it.
-pub(crate) extern "C" fn address(cell: &&Variable) -> usize {
-    match cell {
+/// What the code holds for a variable. It has the layout of aarch64's descriptor of thread-local data.
+#[repr(C)]
+pub(crate) struct Descriptor<'a> {
+    resolver: usize,
+    variable: &'a Variable,
+}
+
+impl Descriptor<'_> {
+    pub(crate) fn words(variable: &Arc<Variable>) -> [usize; 2] {
+        [(distance as *const ()).expose_provenance(), Arc::as_ptr(variable).expose_provenance()]
+    }
+}
+
+/// The address of the calling thread's copy of a variable.
+pub(crate) extern "C" fn address(descriptor: &Descriptor) -> usize {
+    match descriptor.variable {
         Variable::Defined(data, offset) => data.copy() + offset,
         Variable::Imported(name) => process::find(name).unwrap_or(0),
     }
+}
+
+/// The distance of that copy from the thread pointer. hemi's code keeps nothing in volatile registers
+/// across this call, as other compilers' does.
+extern "C" fn distance(descriptor: &Descriptor) -> usize {
+    address(descriptor).wrapping_sub(thread_pointer())
+}
+
+#[cfg(target_arch = "aarch64")]
+fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: this only reads a register that user code may read.
+    unsafe {
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nomem, nostack, preserves_flags))
+    };
+    pointer
+}
+
+/// Other targets call [`address`].
+#[cfg(not(target_arch = "aarch64"))]
+fn thread_pointer() -> usize {
+    0
 }

@@ -1,11 +1,10 @@
 //! Parameters, calls and returns.
 //!
-//! Values take the registers of their bank in order, and then the stack. Results beyond the
+//! The target's `place` gives each value a register or a place on the stack. Results beyond the
 //! registers, which C never has, follow the arguments on the stack, where the caller leaves room.
 
-use hemi_ir::{
-    Extension, Flags, Function, Imm, Inst, Opcode, Param, Passing, Signature, Type, Value, ValueDef,
-};
+use hemi_ir::{Flags, Function, Imm, Inst, Opcode, Param, Passing, Signature, Type, Value, ValueDef};
+use hemi_microarch::Features;
 use smallvec::SmallVec;
 
 use super::Target;
@@ -14,10 +13,10 @@ use super::frame::Area;
 use super::select::Selector;
 use crate::{Error, Referent};
 
-/// The registers of a calling convention, by number. Each pair is for integers and for vectors.
+/// The registers of a calling convention, by number, for each [`Bank`].
 pub(crate) struct Convention {
-    pub(crate) params: [&'static [u8]; 2],
-    pub(crate) results: [&'static [u8]; 2],
+    pub(crate) params: [&'static [u8]; 3],
+    pub(crate) results: [&'static [u8]; 3],
     /// Whether a callee gives back the address of the struct that it returns.
     pub(crate) returns_struct_address: bool,
 }
@@ -29,23 +28,44 @@ pub(crate) enum Callee {
     Indirect(Reg),
 }
 
+/// Where a value travels.
 #[derive(Clone, Copy, Debug)]
-enum Place {
-    Register(u8),
+pub(crate) enum Place {
+    /// In a register, which may be of another bank than the value's own: see [`Target::transfer`].
+    Register(Bank, u8),
+    /// At this offset among the arguments on the stack.
     Stack(u32),
 }
 
+/// The places of adjacent parameters or results.
+pub(crate) type Places = SmallVec<[Place; 8]>;
+
 /// Hands out places.
-#[derive(Default)]
-struct Assigner {
-    /// How many integer and vector registers are taken.
-    taken: [usize; 2],
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Assigner {
+    pub(crate) features: Features,
+    registers: [&'static [u8]; 3],
+    /// How many registers of each bank are taken.
+    pub(crate) taken: [usize; 3],
     stack_bytes: u32,
     stack_align: u32,
 }
 
 impl Assigner {
-    fn stack(&mut self, bytes: u32, align: u32) -> Place {
+    /// How many registers of a bank are left.
+    pub(crate) fn free(&self, bank: Bank) -> usize {
+        self.registers[bank as usize].len() - self.taken[bank as usize]
+    }
+
+    /// The next register of a bank, if one is left.
+    pub(crate) fn register(&mut self, bank: Bank) -> Option<Place> {
+        let &number = self.registers[bank as usize].get(self.taken[bank as usize])?;
+        self.taken[bank as usize] += 1;
+        Some(Place::Register(bank, number))
+    }
+
+    /// The next bytes of the stack, at a multiple of 8 or more.
+    pub(crate) fn stack(&mut self, bytes: u32, align: u32) -> Place {
         // A size that saturates is refused when the frame is laid out.
         let offset = self.stack_bytes.checked_next_multiple_of(align.max(8)).unwrap_or(u32::MAX);
         self.stack_bytes = offset.saturating_add(bytes.max(1));
@@ -53,36 +73,34 @@ impl Assigner {
         Place::Stack(offset)
     }
 
-    fn assign<T: Target>(
-        &mut self,
-        params: &[Param],
-        registers: [&[u8]; 2],
-        fixed: usize,
-    ) -> SmallVec<[Place; 8]> {
-        let mut places = SmallVec::new();
-        let mut pair_on_stack = false;
-        for (index, param) in params.iter().enumerate() {
-            let file = usize::from(T::bank(param.ty) == Bank::Vector);
-            let free = registers[file].len() - self.taken[file];
-            let bytes = param.ty.bytes();
-            places.push(match param.passing {
-                Passing::ByValue { size, align } => self.stack(size, align.bytes() as u32),
-                _ if std::mem::take(&mut pair_on_stack) => self.stack(8, 8),
-                Passing::LowHalf if free < 2 => {
-                    pair_on_stack = true;
-                    self.stack(8, 16)
-                }
-                // `va_start` keeps only 16 bytes of each vector register.
-                _ if free == 0 || index >= fixed && bytes > 16 => self.stack(bytes, bytes),
-                _ => {
-                    self.taken[file] += 1;
-                    Place::Register(registers[file][self.taken[file] - 1])
-                }
-            });
+    /// The next register of a bank, or else bytes of the stack that are aligned to their number.
+    pub(crate) fn register_or_stack(&mut self, bank: Bank, bytes: u32) -> Place {
+        self.register(bank).unwrap_or_else(|| self.stack(bytes, bytes))
+    }
+
+    fn assign<T: Target>(&mut self, params: &[Param], fixed: usize) -> Places {
+        let mut places = Places::new();
+        while let Some(param) = params.get(places.len()) {
+            match param.passing {
+                Passing::ByValue { size, align } => places.push(self.stack(size, align.bytes() as u32)),
+                _ => places.extend(T::place(self, &params[places.len()..], places.len() >= fixed)),
+            }
         }
         self.stack_bytes = self.stack_bytes.checked_next_multiple_of(8).unwrap_or(u32::MAX);
         places
     }
+}
+
+/// A new register of `bank`, in which a value of type `ty` arrives.
+fn carrier<T: Target>(s: &mut Selector<T>, bank: Bank, ty: Type) -> Reg {
+    s.new_reg(if s.bank(ty) == bank { ty } else { Type::I64 })
+}
+
+/// Binds a value that has arrived in a register, of its own bank or of another.
+fn receive<T: Target>(s: &mut Selector<T>, value: Value, reg: Reg) {
+    let ty = s.ty(value);
+    let reg = if s.code.regs[reg].bank == s.bank(ty) { reg } else { T::transfer(s, reg, Type::I64, ty) };
+    s.bind(value, reg);
 }
 
 /// Where the parameters and results of a signature travel.
@@ -96,12 +114,13 @@ struct Layout {
 }
 
 impl Layout {
-    fn of<T: Target>(signature: &Signature) -> Layout {
+    fn of<T: Target>(s: &Selector<T>, signature: &Signature) -> Layout {
         let fixed = signature.fixed_params.unwrap_or(usize::MAX);
-        let mut after_params = Assigner::default();
-        let params = after_params.assign::<T>(&signature.params, T::CONVENTION.params, fixed);
-        let mut after_results = Assigner { taken: [0; 2], ..after_params };
-        let results = after_results.assign::<T>(&signature.results, T::CONVENTION.results, usize::MAX);
+        let mut after_params =
+            Assigner { features: s.model.features, registers: T::CONVENTION.params, ..Assigner::default() };
+        let params = after_params.assign::<T>(&signature.params, fixed);
+        let mut after_results = Assigner { registers: T::CONVENTION.results, taken: [0; 3], ..after_params };
+        let results = after_results.assign::<T>(&signature.results, usize::MAX);
         Layout { params, results, after_params, after_results }
     }
 }
@@ -136,21 +155,20 @@ impl Returns {
 /// Starts the entry block.
 pub(super) fn receive_params<T: Target>(s: &mut Selector<T>) {
     let func = s.func;
-    let layout = Layout::of::<T>(&func.signature);
+    let layout = Layout::of(s, &func.signature);
     s.code.needs.incoming_bytes = layout.after_results.stack_bytes;
     let params = || func.params(func.entry()).iter().zip(&func.signature.params).zip(&layout.params);
 
     let mut operands: SmallVec<[Operand; 16]> = SmallVec::new();
-    for ((&value, param), &place) in params() {
-        if let Place::Register(number) = place {
-            let reg = s.new_reg(param.ty);
-            operands.push(Operand::write(reg).fixed(number));
-            s.bind(value, reg);
+    for ((_, param), &place) in params() {
+        if let Place::Register(bank, number) = place {
+            operands.push(Operand::write(carrier(s, bank, param.ty)).fixed(number));
         }
     }
     let named = operands.len();
     if func.signature.fixed_params.is_some() {
-        for (file, ty) in [Type::I64, Type::F64].into_iter().enumerate() {
+        for &ty in T::VARIADIC_TYPES {
+            let file = s.bank(ty) as usize;
             let leftover = &T::CONVENTION.params[file][layout.after_params.taken[file]..];
             operands.extend(leftover.iter().map(|&number| Operand::write(s.new_reg(ty)).fixed(number)));
         }
@@ -160,14 +178,14 @@ pub(super) fn receive_params<T: Target>(s: &mut Selector<T>) {
         T::save_variadic(s, &operands[named..], layout.after_params.stack_bytes);
     }
 
+    let mut in_registers = operands.iter();
     for ((&value, param), &place) in params() {
-        if let Place::Stack(offset) = place {
-            let reg = match param.passing {
-                Passing::ByValue { .. } => T::stack_address(s, Area::Incoming, offset),
-                _ => T::load_stack(s, param.ty, Area::Incoming, offset),
-            };
-            s.bind(value, reg);
-        }
+        let reg = match (place, param.passing) {
+            (Place::Register(..), _) => in_registers.next().expect("each has an operand").reg,
+            (Place::Stack(offset), Passing::ByValue { .. }) => T::stack_address(s, Area::Incoming, offset),
+            (Place::Stack(offset), _) => T::load_stack(s, param.ty, Area::Incoming, offset),
+        };
+        receive(s, value, reg);
         let wanted = T::CONVENTION.returns_struct_address && layout.after_results.taken[0] == 0;
         if param.passing == Passing::StructReturn && wanted {
             s.returns.struct_address = Some(s.reg(value));
@@ -184,10 +202,8 @@ pub(super) fn receive_params<T: Target>(s: &mut Selector<T>) {
 
 /// The register in which a value leaves the function, and the type that it has there.
 fn outgoing<T: Target>(s: &mut Selector<T>, value: Value, param: &Param) -> (Reg, Type) {
-    let extension = if param.ty == Type::BOOL { Extension::Zero } else { param.extension };
-    let narrow = [Type::BOOL, Type::I8, Type::I16].contains(&param.ty);
-    if narrow && extension != Extension::None {
-        (T::extend(s, value, extension, 4), Type::I32)
+    if let Some((extension, ty)) = T::widening(param) {
+        (T::extend(s, value, extension, ty.bytes()), ty)
     } else {
         let reg = s.reg(value);
         (s.resized(reg, param.ty), param.ty)
@@ -209,7 +225,10 @@ fn pass<T: Target>(
             continue;
         }
         match (outgoing(s, value, param), place) {
-            ((reg, _), Place::Register(number)) => operands.push(Operand::read(reg).fixed(number)),
+            ((reg, ty), Place::Register(bank, number)) => {
+                let reg = if s.bank(ty) == bank { reg } else { T::transfer(s, reg, ty, Type::I64) };
+                operands.push(Operand::read(reg).fixed(number));
+            }
             ((reg, ty), Place::Stack(offset)) => T::store_stack(s, ty, area, offset, reg),
         }
     }
@@ -270,7 +289,7 @@ pub(super) fn select_tail_call<T: Target>(s: &mut Selector<T>, inst: Inst) -> Re
         return refuse("its results are not returned at once");
     }
     let (signature, callee, args) = parts_of_call(s, inst);
-    let layout = Layout::of::<T>(signature);
+    let layout = Layout::of(s, signature);
     let passes = |signature: &Signature, wanted: fn(Passing) -> bool| {
         signature.params.iter().any(|param| wanted(param.passing))
     };
@@ -315,23 +334,24 @@ fn parts_of_call<'a, T: Target>(s: &mut Selector<'a, T>, inst: Inst) -> (&'a Sig
 pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
     let func = s.func;
     let (signature, callee, args) = parts_of_call(s, inst);
-    let layout = Layout::of::<T>(signature);
+    let layout = Layout::of(s, signature);
     s.code.needs.reserve_outgoing(layout.after_results.stack_bytes, layout.after_results.stack_align);
 
     let mut operands = pass(s, args, &signature.params, &layout.params, Area::Outgoing);
+    let inputs = operands.len();
     for (result, &place) in func.results(inst).zip(&layout.results) {
-        if let Place::Register(number) = place {
-            let reg = s.new_reg(func.ty(result));
-            operands.push(Operand::write(reg).fixed(number));
-            s.bind(result, reg);
+        if let Place::Register(bank, number) = place {
+            operands.push(Operand::write(carrier(s, bank, func.ty(result))).fixed(number));
         }
     }
     T::call(s, callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
+    let mut in_registers = operands[inputs..].iter();
     for (result, &place) in func.results(inst).zip(&layout.results) {
-        if let Place::Stack(offset) = place {
-            let reg = T::load_stack(s, func.ty(result), Area::Outgoing, offset);
-            s.bind(result, reg);
-        }
+        let reg = match place {
+            Place::Register(..) => in_registers.next().expect("each has an operand").reg,
+            Place::Stack(offset) => T::load_stack(s, func.ty(result), Area::Outgoing, offset),
+        };
+        receive(s, result, reg);
     }
 }
 
@@ -342,15 +362,15 @@ pub(crate) fn call_library<T: Target>(
     args: &[Reg],
     result: Type,
 ) -> Reg {
-    let file = |bank| usize::from(bank == Bank::Vector);
     let mut registers = T::CONVENTION.params.map(|numbers| numbers.iter());
     let mut operands: SmallVec<[Operand; 4]> = SmallVec::new();
     for &arg in args {
-        let number = registers[file(s.code.regs[arg].bank)].next().expect("the arguments fit in registers");
+        let number =
+            registers[s.code.regs[arg].bank as usize].next().expect("the arguments fit in registers");
         operands.push(Operand::read(arg).fixed(*number));
     }
     let reg = s.new_reg(result);
-    operands.push(Operand::write(reg).fixed(T::CONVENTION.results[file(T::bank(result))][0]));
+    operands.push(Operand::write(reg).fixed(T::CONVENTION.results[s.bank(result) as usize][0]));
     T::call(s, Callee::Direct(Referent::Library(name)), &operands, None);
     reg
 }

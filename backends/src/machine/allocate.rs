@@ -14,6 +14,8 @@ pub(crate) struct RegisterFile {
     pub(crate) usable: [u64; 3],
     /// Those that a callee must restore.
     pub(crate) preserved: [u64; 3],
+    /// Those among them that a call destroys all the same: a link register, or one that is saved only in part.
+    pub(crate) clobbered: [u64; 3],
     /// Those that are taken last: the preserved ones, and those with longer encodings.
     pub(crate) costly: [u64; 3],
 }
@@ -155,8 +157,10 @@ impl<'a, I> Problem<'a, I> {
             ra::VReg::new(numbers[reg.index()] as usize, class(code.regs[reg].bank))
         };
 
-        let volatile =
-            |bank: Bank| register_set(bank, file.usable[bank as usize] & !file.preserved[bank as usize]);
+        let volatile = |bank: Bank| {
+            let kept = file.preserved[bank as usize] & !file.clobbered[bank as usize];
+            register_set(bank, file.usable[bank as usize] & !kept)
+        };
         let mut problem = Problem {
             code,
             insts: Lists::with_capacity(blocks, count),
@@ -167,7 +171,7 @@ impl<'a, I> Problem<'a, I> {
             params: Lists::with_capacity(blocks, blocks),
             args: Lists::with_capacity(blocks, blocks),
             registers: 0,
-            volatile: volatile(Bank::Integer) | volatile(Bank::Vector) | volatile(Bank::Mask),
+            volatile: volatile(Bank::Integer) | volatile(Bank::Vector) | volatile(Bank::Auxiliary),
         };
         let mut edges = Vec::with_capacity(2 * blocks);
         for (position, block) in code.order.iter().map(|&block| &code.blocks[block]).enumerate() {

@@ -4,15 +4,15 @@
 //! start short, and those that do not reach grow until none does. Then one pass copies the bytes and
 //! fills the gaps.
 
-use std::marker::PhantomData;
-
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gimli::write::CallFrameInstruction;
 use hemi_ir::{Loc, Symbol};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{CompiledFunction, Piece, Referent, Relocation, RelocationKind};
+use super::code::Code;
+use super::layout::Flow;
+use crate::{CompiledFunction, Field, Piece, Referent, Relocation, RelocationKind};
 
 /// A place in the code. The first ones stand for the blocks of the same index.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,12 +26,14 @@ pub(crate) trait BranchEncoding {
     /// The alignment of a function.
     const FUNCTION_ALIGN: u32;
 
-    fn size(condition: Option<Self::Condition>, long: bool) -> u32;
-    /// Whether the short form reaches so many bytes from its own start.
-    fn is_near(condition: Option<Self::Condition>, distance: i64) -> bool;
-    fn write(condition: Option<Self::Condition>, long: bool, distance: i64, code: &mut Vec<u8>);
+    /// The size of the shortest form that reaches so many bytes from its own start, or of the longest.
+    fn size(&self, condition: Option<Self::Condition>, distance: i64) -> u32;
+    /// Appends the form of a size that [`BranchEncoding::size`] gave for this distance or a longer one.
+    fn write(&self, condition: Option<Self::Condition>, size: u32, distance: i64, code: &mut Vec<u8>);
+    /// The opposite condition.
+    fn negated(condition: Self::Condition) -> Self::Condition;
     /// Appends instructions that do nothing.
-    fn pad(bytes: u32, code: &mut Vec<u8>);
+    fn pad(&self, bytes: u32, code: &mut Vec<u8>);
 }
 
 /// A place in the buffer: so many bytes and so many gaps come before it.
@@ -45,7 +47,7 @@ enum Gap<C> {
     Branch {
         condition: Option<C>,
         target: Label,
-        long: bool,
+        size: u32,
     },
     /// Padding up to a multiple of `boundary`, if a loop of `length` bytes then spans fewer such blocks.
     Align {
@@ -54,7 +56,7 @@ enum Gap<C> {
     },
 }
 
-/// After so many rounds of growth every branch is made long, so that the time stays linear.
+/// After so many rounds of growth every branch is given its longest form, so that the time stays linear.
 const MAX_ROUNDS: usize = 16;
 /// A longer loop gains little from saving a fetch block, and its padding moves all that follows.
 const MAX_ALIGNED_BYTES: u32 = 64;
@@ -70,13 +72,14 @@ pub(crate) struct Assembler<B: BranchEncoding> {
     constants: Vec<u8>,
     constants_align: u32,
     constant_offsets: FxHashMap<SmallVec<[u8; 32]>, u32>,
+    table_offsets: FxHashMap<u32, u32>,
     /// The offset of each entry of a jump table in `constants`, with that of its table.
     table_entries: Vec<(u32, u32, Label)>,
-    encoding: PhantomData<B>,
+    encoding: B,
 }
 
 impl<B: BranchEncoding> Assembler<B> {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(encoding: B) -> Self {
         Assembler {
             bytes: Vec::new(),
             gaps: Vec::new(),
@@ -87,8 +90,9 @@ impl<B: BranchEncoding> Assembler<B> {
             constants: Vec::new(),
             constants_align: 1,
             constant_offsets: FxHashMap::default(),
+            table_offsets: FxHashMap::default(),
             table_entries: Vec::new(),
-            encoding: PhantomData,
+            encoding,
         }
     }
 
@@ -108,17 +112,40 @@ impl<B: BranchEncoding> Assembler<B> {
         self.labels[label] = Some(self.position());
     }
 
-    pub(crate) fn is_bound(&self, label: Label) -> bool {
+    fn is_bound(&self, label: Label) -> bool {
         self.labels[label].is_some()
     }
 
     pub(crate) fn jump(&mut self, target: Label) {
-        self.gaps.push((self.bytes.len() as u32, Gap::Branch { condition: None, target, long: false }));
+        self.leave_gap(None, target);
     }
 
     pub(crate) fn branch(&mut self, condition: B::Condition, target: Label) {
-        self.gaps
-            .push((self.bytes.len() as u32, Gap::Branch { condition: Some(condition), target, long: false }));
+        self.leave_gap(Some(condition), target);
+    }
+
+    fn leave_gap(&mut self, condition: Option<B::Condition>, target: Label) {
+        self.gaps.push((
+            self.bytes.len() as u32,
+            Gap::Branch { condition, target, size: self.encoding.size(condition, 0) },
+        ));
+    }
+
+    /// Ends a block that goes to its first successor if the condition holds, and else to its second.
+    pub(crate) fn branch_two_ways(&mut self, condition: B::Condition, flow: &Flow) {
+        let (negate, taken, other) = self.arrange(flow);
+        self.branch(if negate { B::negated(condition) } else { condition }, taken);
+        other.into_iter().for_each(|other| self.jump(other));
+    }
+
+    /// Whether a block with two successors should negate its condition, where it then branches, and where
+    /// it jumps after that.
+    pub(crate) fn arrange(&self, flow: &Flow) -> (bool, Label, Option<Label>) {
+        let [if_true, if_false] = [flow.successors[0], flow.successors[1]];
+        // Of two jumps, the conditional one should be the one that repeats a loop.
+        let negate = flow.next == Some(if_true) || flow.next != Some(if_false) && self.is_bound(if_false);
+        let (taken, other) = if negate { (if_false, if_true) } else { (if_true, if_false) };
+        (negate, taken, Some(other).filter(|&other| flow.next != Some(other)))
     }
 
     /// Leaves room for the padding before a loop.
@@ -132,7 +159,7 @@ impl<B: BranchEncoding> Assembler<B> {
     pub(super) fn close_loop(&mut self, start: Position, boundary: u32) -> (u32, bool) {
         let bytes = self.bytes.len() as u32 - start.bytes;
         let size = |(_, gap): &(u32, Gap<B::Condition>)| match *gap {
-            Gap::Branch { condition, .. } => B::size(condition, !B::is_near(condition, -i64::from(bytes))),
+            Gap::Branch { condition, .. } => self.encoding.size(condition, -i64::from(bytes)),
             Gap::Align { .. } => 0,
         };
         let length = bytes + self.gaps[start.gaps as usize..].iter().map(size).sum::<u32>();
@@ -165,9 +192,17 @@ impl<B: BranchEncoding> Assembler<B> {
     }
 
     /// Asks for a relocation of the field that starts `back` bytes before the end of the buffer.
-    pub(crate) fn relocate(&mut self, back: u32, kind: RelocationKind, referent: Referent, addend: i64) {
-        let field = Position { bytes: self.bytes.len() as u32 - back, ..self.position() };
-        self.relocations.push((field, Relocation { piece: Piece::Code, offset: 0, kind, referent, addend }));
+    pub(crate) fn relocate(
+        &mut self,
+        back: u32,
+        field: Field,
+        kind: RelocationKind,
+        referent: Referent,
+        addend: i64,
+    ) {
+        let start = Position { bytes: self.bytes.len() as u32 - back, ..self.position() };
+        self.relocations
+            .push((start, Relocation { piece: Piece::Code, offset: 0, field, kind, referent, addend }));
     }
 
     fn reserve_constant(&mut self, bytes: usize, align: u32) -> u32 {
@@ -189,9 +224,14 @@ impl<B: BranchEncoding> Assembler<B> {
         })
     }
 
-    /// The offset among the constants of a new table of 32-bit distances from its start to labels.
-    pub(crate) fn jump_table(&mut self, targets: impl ExactSizeIterator<Item = Label>) -> u32 {
+    /// The offset among the constants of one of the code's jump tables: 32-bit distances from its start.
+    pub(crate) fn jump_table<I>(&mut self, code: &Code<I>, index: u32, flow: &Flow) -> u32 {
+        if let Some(&table) = self.table_offsets.get(&index) {
+            return table;
+        }
+        let targets = code.tables[index as usize].iter().map(|&block| flow.label(block));
         let table = self.reserve_constant(4 * targets.len(), 4);
+        self.table_offsets.insert(index, table);
         self.table_entries
             .extend((table..).step_by(4).zip(targets).map(|(entry, label)| (entry, table, label)));
         table
@@ -204,17 +244,20 @@ impl<B: BranchEncoding> Assembler<B> {
             for (index, (bytes, gap)) in self.gaps.iter().enumerate() {
                 shifts[index + 1] = shifts[index]
                     + match *gap {
-                        Gap::Branch { condition, long, .. } => B::size(condition, long),
+                        Gap::Branch { size, .. } => size,
                         Gap::Align { boundary, length } => padding(bytes + shifts[index], boundary, length),
                     };
             }
             let mut grown = false;
             for (index, (bytes, gap)) in self.gaps.iter_mut().enumerate() {
-                let Gap::Branch { condition, target, long: long @ false } = gap else { continue };
+                let Gap::Branch { condition, target, size } = gap else { continue };
                 let distance = i64::from(address(&shifts, bound(self.labels[*target])))
                     - i64::from(*bytes + shifts[index]);
-                *long = round == MAX_ROUNDS || !B::is_near(*condition, distance);
-                grown |= *long;
+                let needed = self
+                    .encoding
+                    .size(*condition, if round == MAX_ROUNDS { i32::MAX.into() } else { distance });
+                grown |= needed > *size;
+                *size = needed.max(*size);
             }
             if !grown {
                 break;
@@ -233,17 +276,17 @@ impl<B: BranchEncoding> Assembler<B> {
             code.extend_from_slice(&self.bytes[copied..*bytes as usize]);
             copied = *bytes as usize;
             match *gap {
-                Gap::Branch { condition, target, long } => {
-                    B::write(
+                Gap::Branch { condition, target, size } => {
+                    self.encoding.write(
                         condition,
-                        long,
+                        size,
                         i64::from(at(bound(self.labels[target]))) - code.len() as i64,
                         &mut code,
                     );
                 }
                 Gap::Align { boundary, .. } => {
                     code_align = code_align.max(boundary);
-                    B::pad(shifts[index + 1] - shifts[index], &mut code);
+                    self.encoding.pad(shifts[index + 1] - shifts[index], &mut code);
                 }
             }
         }
@@ -254,6 +297,7 @@ impl<B: BranchEncoding> Assembler<B> {
         let in_tables = self.table_entries.iter().map(|&(offset, table, label)| Relocation {
             piece: Piece::Constants,
             offset,
+            field: Field::Word,
             kind: RelocationKind::Relative,
             referent: Referent::Own(Piece::Code),
             addend: i64::from(at(bound(self.labels[label])) + offset - table),

@@ -39,13 +39,14 @@ entity_impl!(Literal, "literal");
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Bank {
     Integer,
-    /// Floats and vectors.
+    /// Vectors, and the floats that share their registers.
     Vector,
-    Mask,
+    /// Registers of at most 8 bytes that are neither: masks, or floats with a file of their own.
+    Auxiliary,
 }
 
 impl Bank {
-    pub(crate) const ALL: [Bank; 3] = [Bank::Integer, Bank::Vector, Bank::Mask];
+    pub(crate) const ALL: [Bank; 3] = [Bank::Integer, Bank::Vector, Bank::Auxiliary];
 }
 
 /// What is known of a virtual register.

@@ -19,6 +19,8 @@ const MAX_LATE_FRAME_BYTES: u64 = 1024;
 pub(crate) enum Area {
     /// The function's own arguments, in its caller's frame.
     Incoming,
+    /// [`FrameNeeds::homed_bytes`], which end where those start.
+    Homed,
     /// The arguments of the calls that it makes.
     Outgoing,
     Spills,
@@ -38,6 +40,10 @@ pub(crate) struct FrameNeeds {
     pub(crate) align: u32,
     /// The size of the widest vector register that is used.
     pub(crate) vector_bytes: u32,
+    /// Whether a value of more than 8 bytes may be live across a call.
+    pub(crate) wide_values: bool,
+    /// Room for argument registers directly below the incoming arguments. Only a `LinkFrame` has it.
+    pub(crate) homed_bytes: u32,
     /// Whether the stack pointer moves after the prologue.
     pub(crate) dynamic: bool,
 }
@@ -72,6 +78,7 @@ pub(crate) struct Frame {
     /// The alignment that the stack pointer needs for them.
     pub(crate) align: u32,
     pub(crate) outgoing_bytes: u32,
+    pub(super) homed_bytes: u32,
     pub(crate) makes_calls: bool,
     spill_offset: u32,
     slot_offsets: Vec<u32>,
@@ -132,6 +139,7 @@ impl Frame {
             bytes: end.next_multiple_of(8) as u32,
             align,
             outgoing_bytes: needs.outgoing_bytes,
+            homed_bytes: needs.homed_bytes,
             makes_calls,
             spill_offset: spill_offset as u32,
             slot_offsets,
@@ -140,10 +148,10 @@ impl Frame {
         })
     }
 
-    /// The distance of an area from the bottom of the frame. The incoming one has none.
+    /// The distance of an area from the bottom of the frame. Those above the saved registers have none.
     pub(crate) fn offset(&self, area: Area) -> Option<u32> {
         match area {
-            Area::Incoming => None,
+            Area::Incoming | Area::Homed => None,
             Area::Outgoing => Some(0),
             Area::Spills => Some(self.spill_offset),
             Area::Slot(slot) => Some(self.slot_offsets[slot as usize]),

@@ -142,7 +142,7 @@ pub(super) fn emit<'a, T: Target>(
         }
         emitter.assembler().bind(Label::new(block.index()));
         let sets_up = frame.prologues.contains(block);
-        emitter.enter_block(!sets_up && !frame.frameless.contains(block));
+        emitter.enter_block(block, !sets_up && !frame.frameless.contains(block));
         if sets_up {
             emitter.prologue();
         }
@@ -154,7 +154,7 @@ pub(super) fn emit<'a, T: Target>(
                     && !code.blocks[block].cold
                     && loop_ends[target].is_none() =>
             {
-                emitter.enter_block(!frame.frameless.contains(target));
+                emitter.enter_block(target, !frame.frameless.contains(target));
                 emit_steps::<T>(&layout, emitter, target, next);
             }
             Some(target) => emitter.assembler().jump(Label::new(target.index())),

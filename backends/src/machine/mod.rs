@@ -10,7 +10,7 @@
 //! | `schedule` | orders each block by the model's ports and latencies |
 //! | `unpin` | copies what lives across calls to and from the registers of the convention |
 //! | `allocate` | assigns registers and spill slots |
-//! | `frame`, `layout` | lay out the stack frame and the blocks |
+//! | `frame`, `layout` | lay out the stack frame and the blocks; `link_frame` plans the prologue of a RISC target |
 //! | `assembler` | takes the target's bytes, and sizes the branches |
 
 pub(crate) mod abi;
@@ -20,8 +20,10 @@ mod carried;
 pub(crate) mod code;
 mod constants;
 mod facts;
+mod folding;
 pub(crate) mod frame;
 pub(crate) mod layout;
+pub(crate) mod link_frame;
 mod order;
 mod prune;
 mod schedule;
@@ -30,13 +32,13 @@ mod switch;
 mod twice;
 mod unpin;
 
-use hemi_ir::{Extension, Function, IntCond, Loc, Symbols, Type, Value};
-use hemi_microarch::Model;
+use hemi_ir::{Extension, Function, IntCond, Loc, Param, Symbols, Type, Value};
+use hemi_microarch::{Features, Model};
 
-use self::abi::{Callee, Convention};
+use self::abi::{Assigner, Callee, Convention, Places};
 use self::allocate::{Allocated, Location, RegisterFile};
 use self::assembler::{Assembler, BranchEncoding};
-use self::code::{Bank, Code, InstId, Operand, Reg};
+use self::code::{Bank, BlockId, Code, InstId, Operand, Reg};
 use self::frame::{Area, Frame, FrameNeeds};
 use self::layout::Flow;
 use self::select::Selector;
@@ -57,10 +59,28 @@ pub(crate) trait Target: Sized {
     /// The C calling convention.
     const CONVENTION: Convention;
 
+    /// A type for each bank whose registers may hold variable arguments.
+    const VARIADIC_TYPES: &[Type] = &[Type::I64, Type::F64];
+
+    /// Places the first of some parameters or results, and any after it that travel with it. None of
+    /// those is `byval`. They are `variadic` if they follow the fixed parameters.
+    fn place(assigner: &mut Assigner, params: &[Param], variadic: bool) -> Places;
+    /// How an integer is widened before it leaves the function, and to which type.
+    fn widening(param: &Param) -> Option<(Extension, Type)> {
+        let extension = if param.ty == Type::BOOL { Extension::Zero } else { param.extension };
+        let narrow = [Type::BOOL, Type::I8, Type::I16].contains(&param.ty);
+        (narrow && extension != Extension::None).then_some((extension, Type::I32))
+    }
+    /// Moves bits to another bank. One of the types is `i64`, whose low bits hold the other.
+    fn transfer(s: &mut Selector<Self>, reg: Reg, from: Type, to: Type) -> Reg {
+        let _ = (s, reg);
+        unreachable!("the convention passes {from} and {to} in their own registers")
+    }
+
     /// The state before the first instruction.
     fn state(model: &Model) -> Self::State;
     /// The registers that hold values of a legal type.
-    fn bank(ty: Type) -> Bank;
+    fn bank_with(features: Features, ty: Type) -> Bank;
     /// The registers that the allocator may use in a function with such a frame.
     fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile;
 
@@ -114,7 +134,7 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Where the bytes go.
     fn assembler(&mut self) -> &mut Assembler<Self::Branches>;
     /// Says that the next block runs within the frame or outside it. The prologue is not yet due.
-    fn enter_block(&mut self, framed: bool);
+    fn enter_block(&mut self, block: BlockId, framed: bool);
     /// The register, by DWARF's number, and the offset from it at which an area starts.
     fn debug_location(&self, area: Area) -> (gimli::Register, i64);
     /// Sets up the frame.
@@ -122,13 +142,9 @@ pub(crate) trait Emitter<'a, T: Target> {
     /// Encodes an instruction, whose operands are at `locations`.
     fn inst(&mut self, id: InstId, inst: &T::Inst, locations: &[Location], flow: &Flow);
     /// Encodes a copy between two integer registers and the instruction after it as one, if it can.
-    fn inst_with_copy(
-        &mut self,
-        inst: &T::Inst,
-        locations: &[Location],
-        from: Location,
-        to: Location,
-    ) -> bool;
+    fn inst_with_copy(&mut self, _inst: &T::Inst, _at: &[Location], _from: Location, _to: Location) -> bool {
+        false
+    }
     /// Copies `bytes` between two registers, or between a register and a spill slot.
     fn copy(&mut self, bank: Bank, bytes: u32, from: Location, to: Location);
 }

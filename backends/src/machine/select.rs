@@ -166,7 +166,7 @@ impl<T: Target> Selector<'_, T> {
             let id = self.new_block((order.positions[block], RANK_OWN), order.cold.contains(block));
             for &param in func.params(block).iter().filter(|_| block != func.entry()) {
                 let reg = self.new_reg(func.ty(param));
-                self.regs[param.index()] = Some(reg);
+                self.bind(param, reg);
                 self.code.blocks[id].params.push(reg);
             }
         }
@@ -401,17 +401,22 @@ impl<T: Target> Selector<'_, T> {
         self.func.ty(value)
     }
 
+    /// The registers that hold values of a legal type.
+    pub(crate) fn bank(&self, ty: Type) -> Bank {
+        T::bank_with(self.model.features, ty)
+    }
+
     fn loc(&self) -> Loc {
         self.inst.map_or(self.symbols[self.func.symbol].loc, |inst| self.func.loc(inst))
     }
 
-    fn bytes_in_register(ty: Type) -> u32 {
-        if T::bank(ty) == Bank::Vector { ty.bytes().max(16) } else { 8 }
+    fn bytes_in_register(&self, ty: Type) -> u32 {
+        if self.bank(ty) == Bank::Vector { ty.bytes().max(16) } else { 8 }
     }
 
     /// A new register for a value of the type.
     pub(crate) fn new_reg(&mut self, ty: Type) -> Reg {
-        self.code.new_reg(T::bank(ty), Self::bytes_in_register(ty))
+        self.code.new_reg(self.bank(ty), self.bytes_in_register(ty))
     }
 
     /// The register that holds a value. This appends no instruction, so it keeps the flags.
@@ -429,6 +434,7 @@ impl<T: Target> Selector<'_, T> {
             }),
             _ => T::materialize(self, value),
         };
+        self.code.needs.wide_values |= ty.bytes() > 8;
         self.regs[value.index()] = Some(reg);
         reg
     }
@@ -436,14 +442,15 @@ impl<T: Target> Selector<'_, T> {
     /// Says that a register holds a value.
     pub(crate) fn bind(&mut self, value: Value, reg: Reg) {
         let ty = self.ty(value);
-        debug_assert_eq!(self.code.regs[reg].bank, T::bank(ty), "the bank of a value of type {ty}");
-        let too_narrow = u32::from(self.code.regs[reg].bytes) < Self::bytes_in_register(ty);
+        debug_assert_eq!(self.code.regs[reg].bank, self.bank(ty), "the bank of a value of type {ty}");
+        let too_narrow = u32::from(self.code.regs[reg].bytes) < self.bytes_in_register(ty);
+        self.code.needs.wide_values |= ty.bytes() > 8;
         self.regs[value.index()] = Some(if too_narrow { self.resized(reg, ty) } else { reg });
     }
 
     /// The same contents in a register that is exactly as wide as the type needs.
     pub(super) fn resized(&mut self, reg: Reg, ty: Type) -> Reg {
-        if u32::from(self.code.regs[reg].bytes) == Self::bytes_in_register(ty) {
+        if u32::from(self.code.regs[reg].bytes) == self.bytes_in_register(ty) {
             return reg;
         }
         let resized = self.new_reg(ty);

@@ -1,6 +1,6 @@
 //! Addressing modes, and the loads that can become memory operands.
 
-use hemi_ir::{Imm, Linkage, Opcode, Symbol, Value, ValueDef};
+use hemi_ir::{Imm, Opcode, Value, ValueDef};
 
 use super::Select;
 use super::inst::{Address, Base};
@@ -53,17 +53,6 @@ impl Load {
 }
 
 impl Select<'_> {
-    /// Whether the distance from the code to a symbol is fixed when the two are linked.
-    pub(super) fn is_near(&self, symbol: Symbol) -> bool {
-        let declared = &self.symbols[symbol];
-        let defined = declared.data().is_some_and(|data| data.initializer.is_some());
-        match (declared.linkage, self.options.interposable) {
-            (Linkage::Local, _) => true,
-            (_, false) => defined,
-            (linkage, true) => declared.hidden && (defined || linkage != Linkage::Weak),
-        }
-    }
-
     /// The cheapest address of the bytes that a pointer names.
     pub(super) fn address(&mut self, pointer: Value) -> Address {
         let sum = self.absorb(Sum::default(), pointer, 0, true).expect("an empty sum takes any value");
@@ -182,16 +171,6 @@ impl Select<'_> {
             }
             _ => None,
         }
-    }
-
-    /// The vector of which `value` is a run of adjacent lanes, and the offset of that run in bytes.
-    pub(super) fn as_part(&self, value: Value) -> Option<(Value, u32)> {
-        let data = self.func.def_data(value)?;
-        let Imm::Shuffle(indices) = &data.imm else { return None };
-        let (lanes, first) = (self.ty(data.args[0]).lanes(), usize::from(indices[0]));
-        let adjacent = indices.iter().zip(indices[0]..).all(|(&index, expected)| index == expected);
-        let offset = (first % lanes) as u32 * self.ty(value).lane_bytes();
-        (adjacent && first % lanes + indices.len() <= lanes).then(|| (data.args[first / lanes], offset))
     }
 
     /// The bytes that hold the lane that `value` repeats, if reading them again saves an instruction.

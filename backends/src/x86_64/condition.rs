@@ -12,19 +12,9 @@ use super::integer::alu_size;
 use super::operands::Arg;
 use super::table::*;
 use super::{Select, X86};
-use crate::machine::Target;
 use crate::machine::code::{Bank, Code, Cost, InstId, Op, Operand, Reg, Traits};
 
 impl Select<'_> {
-    /// The `bool` under any negations, and whether their number is odd.
-    pub(super) fn without_negation(&self, value: Value) -> (Value, bool) {
-        let ones = self.ty(value).lane_ones();
-        match self.func.operands_of(Opcode::Xor, value) {
-            Some([inner, constant]) if self.func.as_bits(constant) == Some(ones) => (inner, true),
-            _ => (value, false),
-        }
-    }
-
     /// Sets the flags by a `bool`.
     pub(super) fn test(&mut self, value: Value) -> Test {
         let (value, negated) = self.without_negation(value);

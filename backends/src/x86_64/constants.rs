@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use super::inst::{Address, Base};
 use super::table::*;
 use super::{Select, X86, width};
-use crate::machine::Target;
 use crate::machine::code::{Bank, Reg};
 
 pub(super) type Bytes = SmallVec<[u8; 32]>;

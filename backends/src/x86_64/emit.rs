@@ -15,7 +15,7 @@ use crate::machine::assembler::{Assembler, BranchEncoding, Label};
 use crate::machine::code::{Bank, BlockId, Code, InstId, Literal, Op};
 use crate::machine::frame::{Area, Frame};
 use crate::machine::layout::Flow;
-use crate::{Piece, Referent, RelocationKind};
+use crate::{Field, Piece, Referent, RelocationKind};
 
 /// The opcodes that take a 32-bit distance.
 const CALL: u8 = 0xe8;
@@ -28,27 +28,28 @@ impl BranchEncoding for Branches {
 
     const FUNCTION_ALIGN: u32 = 16;
 
-    fn size(condition: Option<Cond>, long: bool) -> u32 {
-        if long { 5 + u32::from(condition.is_some()) } else { 2 }
+    fn size(&self, condition: Option<Cond>, distance: i64) -> u32 {
+        if i8::try_from(distance - 2).is_ok() { 2 } else { 5 + u32::from(condition.is_some()) }
     }
 
-    fn is_near(_: Option<Cond>, distance: i64) -> bool {
-        i8::try_from(distance - 2).is_ok()
+    fn negated(condition: Cond) -> Cond {
+        condition.not()
     }
 
-    fn write(condition: Option<Cond>, long: bool, distance: i64, code: &mut Vec<u8>) {
+    fn write(&self, condition: Option<Cond>, size: u32, distance: i64, code: &mut Vec<u8>) {
+        let long = size > 2;
         match (condition, long) {
             (None, false) => code.push(0xeb),
             (None, true) => code.push(JUMP),
             (Some(cond), false) => code.push(0x70 + cond.0),
             (Some(cond), true) => code.extend([0x0f, 0x80 + cond.0]),
         }
-        let from_end = distance - i64::from(Branches::size(condition, long));
+        let from_end = distance - i64::from(size);
         code.extend(&from_end.to_le_bytes()[..if long { 4 } else { 1 }]);
     }
 
     /// The forms of `nop` that Intel's manual recommends, with a segment prefix for ten bytes.
-    fn pad(mut bytes: u32, code: &mut Vec<u8>) {
+    fn pad(&self, mut bytes: u32, code: &mut Vec<u8>) {
         const NOPS: [&[u8]; 10] = [
             &[0x90],
             &[0x66, 0x90],
@@ -72,7 +73,7 @@ impl BranchEncoding for Branches {
 /// The register of a bank with this number and size.
 pub(super) fn register(bank: Bank, number: u8, bytes: u8) -> Register {
     let first = match (bank, bytes) {
-        (Bank::Mask, _) => Register::K0,
+        (Bank::Auxiliary, _) => Register::K0,
         // `ah`, `ch`, `dh` and `bh` come between.
         (_, 1) if number >= 4 => Register::AH,
         (_, 1) => Register::AL,
@@ -107,8 +108,6 @@ pub(crate) struct Emit<'a> {
     features: FeatureBits,
     /// The calls and returns that `vzeroupper` must precede.
     clean_before: EntitySet<InstId>,
-    /// Where among the constants each jump table is, once it is there.
-    tables: Vec<Option<u32>>,
 }
 
 impl<'a> Emitter<'a, X86> for Emit<'a> {
@@ -119,13 +118,12 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
             code,
             frame,
             shape: Shape::of(frame, code.needs.dynamic),
-            assembler: Assembler::new(),
+            assembler: Assembler::new(Branches),
             framed: false,
             described: Described::Entry,
             encoder: Encoder::new(64),
             features: FeatureBits::usable(model.features),
             clean_before: exits_with_dirty_vectors(code, allocated),
-            tables: vec![None; code.tables.len()],
         }
     }
 
@@ -133,7 +131,7 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
         &mut self.assembler
     }
 
-    fn enter_block(&mut self, framed: bool) {
+    fn enter_block(&mut self, _: BlockId, framed: bool) {
         self.framed = framed;
         self.describe_frame();
     }
@@ -216,7 +214,7 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
         let (row, size) = match bank {
             Bank::Integer => (&MOV, 8),
             Bank::Vector => (if stores || loads { &MOVUPS } else { &MOVAPS }, bytes as u8),
-            Bank::Mask => (if stores { &KMOV_OUT } else { &KMOV_IN }, 0),
+            Bank::Auxiliary => (if stores { &KMOV_OUT } else { &KMOV_IN }, 0),
         };
         let takes = |kind: Kind, in_memory: bool| match kind {
             Kind::Register { bank: own, or_memory, .. } => own == bank && or_memory >= in_memory,
@@ -252,7 +250,7 @@ impl Emit<'_> {
             let back = length - self.encoder.get_constant_offsets().displacement_offset();
             let field = self.assembler.bytes.len() - back;
             self.assembler.bytes[field..field + 4].fill(0);
-            self.assembler.relocate(back as u32, kind, referent, offset - back as i64);
+            self.assembler.relocate(back as u32, Field::Word, kind, referent, offset - back as i64);
         }
     }
 
@@ -297,7 +295,7 @@ impl Emit<'_> {
         if let Some((mask, zeroing)) = plain.mask
             && let Location::Register(number) = at[usize::from(mask)]
         {
-            instruction.set_op_mask(register(Bank::Mask, number, 8));
+            instruction.set_op_mask(register(Bank::Auxiliary, number, 8));
             instruction.set_zeroing_masking(zeroing);
         }
         instruction.set_is_broadcast(plain.broadcast);
@@ -307,11 +305,6 @@ impl Emit<'_> {
 
     fn literal(&mut self, literal: Literal, bytes: u8) -> u32 {
         self.assembler.constant(&self.code.literals[literal], bytes.into())
-    }
-
-    fn table(&mut self, table: u32, flow: &Flow) -> u32 {
-        let targets = self.code.tables[table as usize].iter().map(|&block| flow.label(block));
-        *self.tables[table as usize].get_or_insert_with(|| self.assembler.jump_table(targets))
     }
 
     /// `registers` starts with those of the address. The access is of `bytes`.
@@ -342,9 +335,11 @@ impl Emit<'_> {
                 (Register::RIP, 0, Some((RelocationKind::Indirect, Referent::Symbol(symbol), 0)))
             }
             Base::Literal(literal) => (Register::RIP, 0, constant(self.literal(literal, bytes))),
-            Base::Table(table) => {
-                (Register::RIP, 0, constant(self.table(table, flow.expect("a copy names no table"))))
-            }
+            Base::Table(table) => (
+                Register::RIP,
+                0,
+                constant(self.assembler.jump_table(self.code, table, flow.expect("a copy names no table"))),
+            ),
         };
         instruction.set_memory_base(base);
         instruction.set_memory_index(address.index.map_or(Register::None, |_| next()));
@@ -372,27 +367,20 @@ impl Emit<'_> {
     }
 
     fn branch(&mut self, test: Test, flow: &Flow) {
-        let [if_true, if_false] = [flow.successors[0], flow.successors[1]];
-        // Of two jumps, the conditional one should be the one that repeats a loop.
-        let invert =
-            flow.next == Some(if_true) || flow.next != Some(if_false) && self.assembler.is_bound(if_false);
-        let (test, taken, other) =
-            if invert { (test.not(), if_false, if_true) } else { (test, if_true, if_false) };
-        self.branch_to(test, taken);
-        if flow.next != Some(other) {
-            self.assembler.jump(other);
-        }
+        let (negate, taken, other) = self.assembler.arrange(flow);
+        self.branch_to(if negate { test.not() } else { test }, taken);
+        other.into_iter().for_each(|other| self.assembler.jump(other));
     }
 
     fn transfer(&mut self, opcode: u8, referent: Referent) {
         self.assembler.bytes.extend([opcode, 0, 0, 0, 0]);
-        self.assembler.relocate(4, RelocationKind::Call, referent, -4);
+        self.assembler.relocate(4, Field::Word, RelocationKind::Call, referent, -4);
     }
 
     /// The general-dynamic sequence, whose exact bytes linkers know and shorten.
     fn thread_local(&mut self, symbol: Symbol) {
         self.assembler.bytes.extend([0x66, 0x48, 0x8d, 0x3d, 0, 0, 0, 0]);
-        self.assembler.relocate(4, RelocationKind::ThreadLocal, Referent::Symbol(symbol), -4);
+        self.assembler.relocate(4, Field::Word, RelocationKind::ThreadLocal, Referent::Symbol(symbol), -4);
         self.assembler.bytes.extend([0x66, 0x66, 0x48]);
         self.transfer(CALL, Referent::Library("__tls_get_addr"));
     }

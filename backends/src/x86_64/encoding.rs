@@ -90,7 +90,7 @@ impl Row {
         });
         let first_fits = match (self.first, encoding.kinds.first()) {
             (Some(wanted), Some(Kind::Register { bank, .. })) => *bank == wanted,
-            (None, Some(Kind::Register { bank, .. })) => *bank != Bank::Mask,
+            (None, Some(Kind::Register { bank, .. })) => *bank != Bank::Auxiliary,
             _ => true,
         };
         // Bochs, on which AVX-512 is tested, gets this one wrong from memory. The VEX form serves.
@@ -223,7 +223,7 @@ impl Encoding {
             });
             sizes.max()
         };
-        encoding.size = match (widest(Bank::Vector), widest(Bank::Mask), encoding.kinds.first()) {
+        encoding.size = match (widest(Bank::Vector), widest(Bank::Auxiliary), encoding.kinds.first()) {
             (Some(bytes), ..) | (None, None, Some(&Kind::Register { bytes, .. })) => bytes,
             _ => 0,
         };
@@ -241,13 +241,13 @@ impl Encoding {
                 return Some(());
             }
             "CL" => (Kind::Count, ""),
-            "kr" => (register(Bank::Mask, 8, ""), ""),
+            "kr" => (register(Bank::Auxiliary, 8, ""), ""),
             "m" => (Kind::Memory, ""),
             _ if let Some(bits) = operand.strip_prefix("imm") => (self.immediate(bytes(bits)?), ""),
             _ if let Some(bits) = operand.strip_prefix("rm") => {
                 (register(Bank::Integer, bytes(bits)?, bits), bits)
             }
-            _ if let Some(bits) = operand.strip_prefix("km") => (register(Bank::Mask, 8, bits), bits),
+            _ if let Some(bits) = operand.strip_prefix("km") => (register(Bank::Auxiliary, 8, bits), bits),
             _ if let Some(bits) = operand.strip_prefix('m') => (Kind::Memory, bits),
             _ if let Some(rest) = operand.strip_prefix('r') => {
                 let (bits, memory) = rest.split_once('m').unwrap_or((rest, ""));

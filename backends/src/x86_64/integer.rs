@@ -67,13 +67,6 @@ impl Select<'_> {
         }
     }
 
-    /// Notes that no more than the low `bits` of a register may be set.
-    pub(super) fn narrowed(&mut self, reg: Reg, bits: u32) -> Reg {
-        let known = &mut self.code.regs[reg].significant_bits;
-        *known = (*known).min(bits as u8);
-        reg
-    }
-
     fn significant_bits(&mut self, arg: Arg) -> u32 {
         let reg = self.in_register(arg);
         self.code.regs[reg].significant_bits.into()

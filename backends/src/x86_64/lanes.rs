@@ -11,7 +11,6 @@ use super::pattern::Pattern;
 use super::table::*;
 use super::vector::lane;
 use super::{Select, X86, width};
-use crate::machine::Target;
 use crate::machine::code::{Bank, Reg};
 
 impl Select<'_> {

@@ -6,26 +6,17 @@ use iced_x86::{
     Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, OpKind, Register,
 };
 
-use crate::listing::{Names, line};
-use crate::{CompiledFunction, Piece, Referent, Relocation, RelocationKind};
+use crate::listing::{Names, line, table_targets};
+use crate::{CompiledFunction, Piece, Relocation, RelocationKind};
 
 pub(super) fn disassemble(function: &CompiledFunction, names: &Names, text: &mut String) {
     let instructions: Vec<_> = Decoder::new(64, &function.code, DecoderOptions::NONE).into_iter().collect();
     let (in_code, in_tables): (Vec<&Relocation>, Vec<_>) =
         function.relocations.iter().partition(|relocation| relocation.piece == Piece::Code);
-    // An entry of a jump table is relative to the table, which the code names.
-    let in_constants =
-        in_code.iter().filter(|relocation| relocation.referent == Referent::Own(Piece::Constants));
-    let mut starts: Vec<_> = in_constants.map(|relocation| relocation.addend + 4).collect();
-    starts.sort_unstable();
-    let case = |entry: &&Relocation| {
-        let table = starts[..starts.partition_point(|&start| start <= entry.offset.into())].last();
-        table.map(|table| (entry.addend - (i64::from(entry.offset) - table)) as u64)
-    };
     let jumps =
         instructions.iter().filter(|each| each.op0_kind() == OpKind::NearBranch64 && !each.is_call_near());
     let mut labels: Vec<_> =
-        jumps.map(Instruction::near_branch_target).chain(in_tables.iter().filter_map(case)).collect();
+        jumps.map(Instruction::near_branch_target).chain(table_targets(&in_code, &in_tables, 4)).collect();
     labels.push(0);
     labels.sort_unstable();
 

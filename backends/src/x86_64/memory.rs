@@ -10,9 +10,9 @@ use super::inst::{Address, Base, Inst, RAX, RCX, RDI, RSI};
 use super::operands::{Arg, Request};
 use super::table::*;
 use super::{Select, X86, width};
+use crate::machine::abi;
 use crate::machine::code::{Bank, Cost, Op, Operand, Reg, Traits};
 use crate::machine::frame::Area;
-use crate::machine::{Target, abi};
 
 /// A copy or fill of more pieces than this is left to the C library.
 const MAX_INLINE_PIECES: u32 = 8;
@@ -142,10 +142,9 @@ impl Select<'_> {
     fn pieces(&self, bytes: u64) -> Option<(Type, SmallVec<[u32; 8]>)> {
         // Wider registers cost a `vzeroupper`, which a short copy does not repay.
         let widest = if bytes > 128 { (self.model.vector_bits() / 8).clamp(16, 32) } else { 16 };
-        let bytes = u32::try_from(bytes).ok().filter(|&bytes| bytes <= MAX_INLINE_PIECES * widest)?;
-        let size = 1 << bytes.clamp(1, widest).ilog2();
+        let (size, offsets) = Self::cover(bytes, widest, MAX_INLINE_PIECES)?;
         let ty = Type::int(8 * size).filter(|_| size <= 8).unwrap_or(Type::I8.with_lanes(size as usize));
-        Some((ty, (0..bytes).step_by(size as usize).map(|offset| offset.min(bytes - size)).collect()))
+        Some((ty, offsets))
     }
 
     /// Copies a few bytes without a call, unless they are too many. The ranges may overlap.

@@ -29,18 +29,18 @@ mod shuffle;
 mod table;
 mod vector;
 
-use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Type, Value};
-use hemi_microarch::{Class, Feature, Model, Shape};
+use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
+use hemi_microarch::{Class, Feature, Features, Model, Shape};
 use iced_x86::Mnemonic;
 use object::elf;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use self::encoding::FeatureBits;
 use self::inst::{Address, Base, Inst, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use self::operands::Request;
 use self::table::*;
-use crate::machine::abi::{Callee, Convention};
+use crate::machine::abi::{Assigner, Callee, Convention, Places};
 use crate::machine::allocate::RegisterFile;
 use crate::machine::code::{Bank, BlockId, Code, Cost, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
@@ -55,7 +55,8 @@ pub(crate) static BACKEND: Backend = Backend {
         architecture: object::Architecture::X86_64,
         address: elf::R_X86_64_64,
         offset: elf::R_X86_64_32,
-        relocation: |kind| match kind {
+        flags: |_| 0,
+        relocation: |kind, _| match kind {
             RelocationKind::Relative => elf::R_X86_64_PC32,
             RelocationKind::Call => elf::R_X86_64_PLT32,
             RelocationKind::Indirect => elf::R_X86_64_REX_GOTPCRELX,
@@ -67,6 +68,12 @@ pub(crate) static BACKEND: Backend = Backend {
 };
 
 pub(crate) struct X86;
+
+impl X86 {
+    fn bank(ty: Type) -> Bank {
+        if ty.is_vector() || ty.is_float() && ty.bits() > 8 { Bank::Vector } else { Bank::Integer }
+    }
+}
 
 type Select<'a> = Selector<'a, X86>;
 
@@ -106,10 +113,22 @@ impl Target for X86 {
     type Emitter<'a> = emit::Emit<'a>;
 
     const CONVENTION: Convention = Convention {
-        params: [&[RDI, RSI, RDX, RCX, 8, 9], &[0, 1, 2, 3, 4, 5, 6, 7]],
-        results: [&[RAX, RDX, RCX, RSI, RDI, 8], &[0, 1, 2, 3, 4, 5, 6, 7]],
+        params: [&[RDI, RSI, RDX, RCX, 8, 9], &[0, 1, 2, 3, 4, 5, 6, 7], &[]],
+        results: [&[RAX, RDX, RCX, RSI, RDI, 8], &[0, 1, 2, 3, 4, 5, 6, 7], &[]],
         returns_struct_address: true,
     };
+
+    fn place(assigner: &mut Assigner, params: &[Param], variadic: bool) -> Places {
+        let (param, bytes) = (params[0], params[0].ty.bytes());
+        match param.passing {
+            Passing::LowHalf if assigner.free(Bank::Integer) < 2 => {
+                smallvec![assigner.stack(8, 16), assigner.stack(8, 8)]
+            }
+            // `va_start` keeps only 16 bytes of each vector register.
+            _ if variadic && bytes > 16 => smallvec![assigner.stack(bytes, bytes)],
+            _ => smallvec![assigner.register_or_stack(X86::bank(param.ty), bytes)],
+        }
+    }
 
     fn state(model: &Model) -> State {
         State {
@@ -123,8 +142,8 @@ impl Target for X86 {
         }
     }
 
-    fn bank(ty: Type) -> Bank {
-        if ty.is_vector() || ty.is_float() && ty.bits() > 8 { Bank::Vector } else { Bank::Integer }
+    fn bank_with(_: Features, ty: Type) -> Bank {
+        X86::bank(ty)
     }
 
     fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile {
@@ -138,6 +157,7 @@ impl Target for X86 {
         RegisterFile {
             usable: [0xffff & !reserved, vectors, masks],
             preserved: [preserved, 0, 0],
+            clobbered: [0; 3],
             costly: [preserved, 0xffff_0000, 0],
         }
     }

@@ -14,7 +14,6 @@ use super::address::Load;
 use super::encoding::{Encoding, Kind, Prefix, Row};
 use super::inst::{Address, Base, Inst, Plain, RCX};
 use super::{Select, X86};
-use crate::machine::Target;
 use crate::machine::code::{Bank, Constraint, Cost, Operand, Reg, Traits};
 use crate::machine::select::Overwrite;
 
@@ -217,13 +216,6 @@ impl Select<'_> {
             Arg::Reg(reg) => reg,
             _ => unreachable!("{arg:?} is in no register"),
         }
-    }
-
-    /// The value of a scalar integer constant. True is 1.
-    pub(super) fn integer(&self, value: Value) -> Option<i64> {
-        let bits = self.func.as_bits(value)?;
-        let ty = self.ty(value);
-        (X86::bank(ty) == Bank::Integer).then(|| sign_extend(bits, 8 * ty.bytes()) as i64)
     }
 
     fn describe(&self, arg: Arg) -> Source {

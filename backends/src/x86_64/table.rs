@@ -5,7 +5,7 @@ use hemi_microarch::Class;
 use iced_x86::Mnemonic;
 
 use super::encoding::Row;
-use crate::machine::code::Bank::{Integer, Mask, Vector};
+use crate::machine::code::Bank::{Auxiliary as Mask, Integer, Vector};
 
 macro_rules! row {
     ($($mnemonic:ident)+, $class:ident $(.$property:ident($($argument:expr)?))*) => {
