@@ -75,9 +75,9 @@ pub use hemi_ir::builder::{FunctionBuilder, Operand, Reduction};
 pub use hemi_ir::interp::{Fault, FaultKind, FloatEvent, FloatEventKind};
 pub use hemi_ir::ssa::Variable;
 pub use hemi_ir::{
-    Access, AliasClass, Align, AtomicOp, Block, Diagnostic as Error, Extension, Flags, FloatClass, FloatCond,
-    FloatKind, Inlining, IntCond, Linkage, MemoryOrder, Param, Passing, Scalar, Signature, Symbol, Type,
-    Value,
+    Access, AliasClass, Align, AtomicOp, Block, Diagnostic as Error, Element, Extension, Flags, FloatClass,
+    FloatCond, FloatKind, Inlining, IntCond, Linkage, Matmul, Matrix, MemoryOrder, Param, Passing,
+    Requantization, Scalar, Signature, Symbol, Type, Value,
 };
 pub use hemi_opt::{Accumulation, FpContract, Level, RemarkKind, SimulationMode};
 pub use interpreter::Interpreter;

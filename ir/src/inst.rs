@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 
-use crate::{Opcode, Passing, Signature, Type, Value, Values};
+use crate::{Matmul, Opcode, Passing, Signature, Type, Value, Values};
 
 /// An operation with its operands. It refers to no side table, so it can be hashed and copied whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +88,8 @@ pub enum Imm {
     Atomic(AtomicOp, MemoryOrder),
     /// The signature of a call. For a variadic callee it lists every argument that is passed.
     Signature(Arc<Signature>),
+    /// What a `matmul` computes.
+    Matmul(Matmul),
 }
 
 bitflags! {

@@ -17,6 +17,7 @@ mod function;
 mod inlined;
 mod inst;
 pub mod interp;
+mod matmul;
 mod module;
 mod opcode;
 mod signature;
@@ -37,6 +38,7 @@ pub use inst::{
     Access, AliasClass, Align, AtomicOp, Effects, Flags, FloatClass, FloatCond, Imm, InstData, IntCond,
     MemoryOrder,
 };
+pub use matmul::{Element, Matmul, MatmulOperands, Matrix, Requantization};
 pub use module::{
     Data, FunctionDecl, Initializer, Inlining, Linkage, Module, Relocation, Symbol, SymbolData, SymbolKind,
     Symbols,

@@ -74,6 +74,7 @@ pub enum ImmKind {
     Order,
     Atomic,
     Signature,
+    Matmul,
 }
 
 struct Row {
@@ -301,6 +302,8 @@ opcodes! {
     MemSet = "memset", Fixed(3, 0), Any, Access, NONE, WRITES;
     /// `ptr`: a hint that the address will be read. Any address will do.
     Prefetch = "prefetch", Fixed(1, 0), Any, None, NONE, KEPT;
+    /// The matrix product. [`MatmulOperands`](crate::MatmulOperands) names its operands.
+    Matmul = "matmul", Variadic, Any, Matmul, FAST_MATH, ALL;
 
     /// `ptr, arguments... -> results...`. The call is direct when the first operand is a symbol.
     Call = "call", Variadic, Any, Signature, CALL, ALL;

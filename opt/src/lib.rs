@@ -11,6 +11,7 @@ mod copy;
 mod edit;
 mod legalize;
 mod loops;
+mod matmul;
 mod narrow;
 mod options;
 mod parallel;

@@ -3,7 +3,7 @@
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
-use crate::{Level, legalize, loops, narrow, scalar, vector};
+use crate::{Level, legalize, loops, matmul, narrow, scalar, vector};
 
 /// What users know of a pass.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +72,7 @@ passes! {
     UNROLL = "unroll", O2, loops::unroll::run, "runs several trips at a time, with split accumulators";
     SHARE_SPLATS = "share-splats", O2, loops::share_splats::run, "reads a scalar from the vector that holds it, to save a register";
     EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
+    LOWER_MATMUL = "lower-matmul", O0, matmul::lower::run, "turns each `matmul` into loops over tiles of registers";
     LEGALIZE = "legalize", O0, |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
 }
 
@@ -148,6 +149,7 @@ const AFTER_STAGES: &[Step] = &[Run(DIVIDE), All(TIDY), Run(HOIST)];
 
 /// The way to code that the back end selects.
 pub(crate) const LOWER: &[Step] = &[
+    Then(LOWER_MATMUL, &[All(TIDY), Then(DIVIDE, &[Run(SIMPLIFY)]), Run(HOIST)]),
     Then(LEGALIZE, &[Run(SIMPLIFY_LEGAL), Run(DEAD_CODE), Run(HOIST)]),
     Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]),
     Run(DEAD_CODE),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::{MAGIC, VERSION, codes};
 use crate::{
-    Access, AliasClass, Align, AtomicOp, Data, Edge, EntityRef, EntitySet, Flags, FloatClass, FloatCond,
-    Function, FunctionDecl, Imm, ImmKind, Initializer, InstData, IntCond, Loc, MemoryOrder, Module, Opcode,
-    Param, Passing, Relocation, Signature, Slot, SlotData, SourceFile, Symbol, SymbolKind, Type, Value,
-    Values,
+    Access, AliasClass, Align, AtomicOp, Data, Edge, Element, EntityRef, EntitySet, Flags, FloatClass,
+    FloatCond, Function, FunctionDecl, Imm, ImmKind, Initializer, InstData, IntCond, Loc, Matmul,
+    MemoryOrder, Module, Opcode, Param, Passing, Relocation, Signature, Slot, SlotData, SourceFile, Symbol,
+    SymbolKind, Type, Value, Values,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
         in_range(table(self).get(number).cloned())
     }
 
-    fn word<T>(&mut self, meaning: fn(&str) -> Option<T>) -> Result<T> {
+    fn word<T>(&mut self, meaning: impl FnOnce(&str) -> Option<T>) -> Result<T> {
         self.entry(|this| &mut this.words, Self::text).and_then(|word| known(word, meaning))
     }
 
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn known<T>(word: &str, meaning: fn(&str) -> Option<T>) -> Result<T> {
+fn known<T>(word: &str, meaning: impl FnOnce(&str) -> Option<T>) -> Result<T> {
     meaning(word)
         .ok_or_else(|| format!("this release does not know {:?}", word.chars().take(40).collect::<String>()))
 }
@@ -304,6 +304,14 @@ impl Reader<'_> {
             ImmKind::Order => Imm::Order(self.word(MemoryOrder::from_name)?),
             ImmKind::Atomic => {
                 Imm::Atomic(self.word(AtomicOp::from_name)?, self.word(MemoryOrder::from_name)?)
+            }
+            ImmKind::Matmul => {
+                let mut element = || self.word(Element::from_name);
+                let mut form = Matmul::new(element()?, element()?, element()?);
+                for _ in 0..self.count()? {
+                    form = self.word(|name| form.with_option(name))?;
+                }
+                Imm::Matmul(form)
             }
             ImmKind::Signature => Imm::Signature(
                 self.entry(|this| &mut this.signatures, |this| this.signature().map(Arc::new))?,

@@ -307,6 +307,10 @@ impl<'m> Writer<'m> {
             Imm::Atomic(update, order) => {
                 [update.name(), order.name()].into_iter().for_each(|word| self.word(word))
             }
+            Imm::Matmul(form) => {
+                [form.a, form.b, form.c].into_iter().for_each(|element| self.word(element.name()));
+                self.list(form.option_names(), Self::word);
+            }
             Imm::Signature(signature) => {
                 let entry = self.signatures.number(signature);
                 if self.entry(entry) {

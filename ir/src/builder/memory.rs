@@ -1,7 +1,10 @@
 //! Addresses, memory and atomics.
 
 use super::{FunctionBuilder, Operand};
-use crate::{Access, Align, AtomicOp, Flags, Imm, MemoryOrder, Opcode, Symbol, Type, Value};
+use crate::{
+    Access, Align, AtomicOp, Flags, Imm, Matmul, MatmulOperands, Matrix, MemoryOrder, Opcode, Requantization,
+    Symbol, Type, Value,
+};
 
 /// # Memory
 impl FunctionBuilder<'_> {
@@ -139,6 +142,23 @@ impl FunctionBuilder<'_> {
     fn bulk(&mut self, opcode: Opcode, to: Value, source: Value, bytes: Operand) {
         let bytes = self.constant(Type::I64, bytes);
         self.append(opcode, &[to, source, bytes], Imm::Access(Access::aligned(Align::ONE)), &[]);
+    }
+
+    /// Multiplies `a` by `b` into `c`, which overlaps nothing that is read. The sizes `m`, `n` and `k` are `i64`.
+    /// A `c` of bytes needs `requantization`.
+    #[track_caller]
+    pub fn matmul(
+        &mut self,
+        form: Matmul,
+        [c, a, b]: [Matrix; 3],
+        [m, n, k]: [Value; 3],
+        requantization: Option<Requantization>,
+    ) {
+        if form.sum_type().is_float() {
+            self.next_flags |= self.float_flags;
+        }
+        let args = MatmulOperands { c, a, b, m, n, k, requantization }.to_args();
+        self.append(Opcode::Matmul, &args, Imm::Matmul(form), &[]);
     }
 
     /// A hint that an address will be read. Any address will do.

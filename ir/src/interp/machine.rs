@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::memory::Role;
 use super::program::{Exit, Kind, Place, Program, Step};
-use super::{Datum, Fault, FaultKind, FloatEvent, Interpreter, Lane, events, varargs};
+use super::{Datum, Fault, FaultKind, FloatEvent, Interpreter, Lane, events, matmul, varargs};
 use crate::eval::{self, DivisionFault, Input, Lanes};
 use crate::{Align, AtomicOp, Diagnostic, Flags, Function, Imm, Opcode, Param, Passing, Type, text};
 
@@ -86,11 +86,11 @@ fn relied_on(what: &str) -> Fault {
     Fault::new(FaultKind::OpenValue, format!("{what} is an open value"))
 }
 
-fn known(lane: Lane, what: &str) -> Result<u128, Fault> {
+pub(super) fn known(lane: Lane, what: &str) -> Result<u128, Fault> {
     if lane.open == 0 { Ok(lane.bits) } else { Err(relied_on(what)) }
 }
 
-fn address(lane: Lane, align: Align) -> Result<u64, Fault> {
+pub(super) fn address(lane: Lane, align: Align) -> Result<u64, Fault> {
     match (known(lane, "the address")? as u64, align.bytes()) {
         (address, align) if address.is_multiple_of(align) => Ok(address),
         (_, align) => {
@@ -248,6 +248,11 @@ impl Machine<'_, '_> {
                 }
                 size => memory.copy(pointer(0)?, pointer(1)?, size)?,
             },
+            Matmul => {
+                let Imm::Matmul(form) = step.data.imm else { unreachable!("the instruction is verified") };
+                let args: Vec<Lane> = (0..step.args.len()).map(|index| lanes(index)[0]).collect();
+                matmul::run(memory, &mut self.world.fuel, form, &args)?;
+            }
             Prefetch | Fence => {}
             ThreadLocal => self.scratch.push(lanes(0)[0]),
             AtomicLoad | AtomicStore | AtomicUpdate | CompareSwap => return self.atomic(program, step),

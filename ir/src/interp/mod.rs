@@ -6,6 +6,7 @@
 
 mod events;
 mod machine;
+mod matmul;
 mod memory;
 mod program;
 mod varargs;

@@ -7,8 +7,8 @@ use super::lexer::{Kind, Result, Token, Tokens};
 use super::literal::{self, Literal};
 use super::syntax::{CLASSES, FLAGS, lookup};
 use crate::{
-    Access, AliasClass, Align, AtomicOp, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond, Loc,
-    MemoryOrder, Opcode, SlotData, Type, Variable,
+    Access, AliasClass, Align, AtomicOp, Element, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond, Loc,
+    Matmul, MemoryOrder, Opcode, SlotData, Type, Variable,
 };
 
 pub(super) struct Body<'a> {
@@ -178,6 +178,16 @@ fn leading_immediate(tokens: &mut Tokens, opcode: Opcode) -> Result<Imm> {
         ImmKind::Access => {
             Imm::Access(Access { volatile: tokens.eat("volatile"), ..Access::aligned(Align::ONE) })
         }
+        ImmKind::Matmul => {
+            let element =
+                |tokens: &mut Tokens| word(tokens, Element::from_name, "elements such as `f32` or `u8`");
+            let (a, b) = (element(tokens)?, element(tokens)?);
+            let mut form = Matmul::new(a, b, tokens.require("to").and_then(|()| element(tokens))?);
+            while let Some(with_option) = tokens.eat_with(|word| form.with_option(word)) {
+                form = with_option;
+            }
+            Imm::Matmul(form)
+        }
         ImmKind::None | ImmKind::Lane | ImmKind::Shuffle | ImmKind::Align | ImmKind::Signature => Imm::None,
     })
 }
@@ -212,7 +222,7 @@ impl<'a> Statement<'a> {
             tokens.require("(")?;
             self.operands.extend(tokens.list(")", operand)?);
         }
-        while self.opcode == Opcode::Return && tokens.eat(",") {
+        while matches!(self.opcode, Opcode::Return | Opcode::Matmul) && tokens.eat(",") {
             self.operands.push(operand(tokens)?);
         }
         Ok(())

@@ -348,6 +348,10 @@ impl Printer<'_> {
             Imm::Reduce(opcode) => put!(self.out, " {opcode}"),
             Imm::Order(order) => put!(self.out, " {}", order.name()),
             Imm::Atomic(update, order) => put!(self.out, " {} {}", update.name(), order.name()),
+            Imm::Matmul(form) => {
+                put!(self.out, " {} {} to {}", form.a.name(), form.b.name(), form.c.name());
+                form.option_names().into_iter().for_each(|name| self.word_if(true, name));
+            }
             Imm::Access(access) => self.word_if(access.volatile, "volatile"),
             _ => {}
         }

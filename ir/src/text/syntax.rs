@@ -62,6 +62,7 @@ pub(super) fn implied_operand(
         (SDot | UDot | USDot, _) => known(1).or(known(2)),
         (MaskedLoad, 1) => result.map(Type::mask),
         (MaskedStore, 2) => known(1).map(Type::mask),
+        (Matmul, _) => crate::matmul::plain_operand_type(index),
         (MemSet, 1) => Some(Type::I8),
         (MemCopy | MemMove | MemSet, 2) | (StackAlloc, _) => Some(Type::I64),
         (AtomicUpdate | CompareSwap, 1..) => result,

@@ -85,6 +85,7 @@ fn imm_kind(imm: &Imm) -> ImmKind {
         Imm::Order(_) => ImmKind::Order,
         Imm::Atomic(..) => ImmKind::Atomic,
         Imm::Signature(_) => ImmKind::Signature,
+        Imm::Matmul(_) => ImmKind::Matmul,
     }
 }
 
@@ -283,6 +284,11 @@ impl Typing<'_> {
                 check_list(self.results.iter().copied(), callee.result_types())
                     .map_err(|why| format!("the call's results are {why}"))
             }
+            (_, Imm::Matmul(form)) => match form.fault() {
+                Some(fault) => Err(format!("in this `matmul`, {fault}")),
+                None => check_list(args, form.operand_types().into_iter())
+                    .map_err(|why| format!("`matmul` gets {why}")),
+            },
             (Opcode::Return, _) => check_list(args, func.signature.result_types())
                 .map_err(|why| format!("the function returns {why}")),
             _ => {

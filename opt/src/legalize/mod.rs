@@ -47,6 +47,7 @@ fn should_wait(func: &Function, target: Target, inst: Inst) -> bool {
     };
     let is_plain = |ty: Type| !ty.is_vector() && ty != Type::I128;
     may_accumulate
+        || shape.opcode == Matmul
         || !is_plain(shape.operand)
         || !is_plain(shape.result)
         || shape.opcode.is_lanewise() && target.computes(target.widened(shape))

@@ -3,15 +3,15 @@
 //! This is the only place where a result may lose a rounding. Negated factors and addends stay
 //! `fneg`s, which back ends fold into the instruction's sign forms.
 
-use hemi_ir::Opcode::{FAdd, FMul, FMulAdd, FNeg, FSub, Fma, Load};
-use hemi_ir::{Block, Cursor, Flags, Function, Inst, InstData, SecondaryMap, Value};
+use hemi_ir::Opcode::{FAdd, FMul, FMulAdd, FNeg, FSub, Fma, Load, Matmul};
+use hemi_ir::{Block, Cursor, Flags, Function, Imm, Inst, InstData, SecondaryMap, Type, Value};
 use hemi_microarch::{Class, Model, Shape};
 
 use crate::context::{Changed, Context, Flow};
 use crate::{FpContract, RemarkKind};
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
-    let is_sum = |func: &Function, inst: Inst| matches!(func[inst].opcode, FAdd | FSub | FMulAdd);
+    let is_sum = |func: &Function, inst: Inst| matches!(func[inst].opcode, FAdd | FSub | FMulAdd | Matmul);
     if !func.all_insts().any(|inst| is_sum(func, inst)) {
         return Changed::Nothing;
     }
@@ -20,10 +20,14 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let (flow, mut changed) = (cx.flow(func), false);
     for block in func.blocks().to_vec() {
         for inst in func.take_insts(block) {
-            if is_sum(func, inst) {
+            if let InstData { imm: Imm::Matmul(form), flags, .. } = &mut func[inst] {
+                let fuses =
+                    !form.fused && has_fma(cx.model, form.sum_type()) && allows(cx.options.contract, *flags);
+                form.fused |= fuses;
+                changed |= fuses;
+            } else if is_sum(func, inst) {
                 let loc = func.loc(inst);
-                let has_fma = cx.model.micro_ops(Shape::new(Fma, func.ty(func.result(inst)).lane()))
-                    == Some(&[Class::FloatFma]);
+                let has_fma = has_fma(cx.model, func.ty(func.result(inst)).lane());
                 let is_slower = has_fma && lengthens_chain(func, &flow, block, inst, cx.model);
                 let mode = if has_fma && !is_slower { cx.options.contract } else { FpContract::Off };
                 let was = func[inst].opcode;
@@ -47,6 +51,14 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         }
     }
     Changed::Code.when(changed)
+}
+
+fn has_fma(model: &Model, ty: Type) -> bool {
+    ty.is_float() && model.micro_ops(Shape::new(Fma, ty)) == Some(&[Class::FloatFma])
+}
+
+fn allows(mode: FpContract, flags: Flags) -> bool {
+    mode == FpContract::Fast || (mode == FpContract::On && flags.contains(Flags::CONTRACT))
 }
 
 /// Whether a sum in strict order runs from trip to trip, on a core whose `fma` takes longer than its
@@ -85,9 +97,7 @@ fn contract(
         let product = at.op(FMul, flags - Flags::CONTRACT, &args[..2]);
         return Some(InstData::new(FAdd, &[product, args[2]]).with_flags(flags - Flags::CONTRACT));
     }
-    let allows = |flags: Flags| {
-        mode == FpContract::Fast || (mode == FpContract::On && flags.contains(Flags::CONTRACT))
-    };
+    let allows = |flags| allows(mode, flags);
     // A product that is computed less often than the sum, or needed anyway, is not worth fusing.
     let as_product = |value: Value| {
         let inner =

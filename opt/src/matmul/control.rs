@@ -1,0 +1,138 @@
+//! Appends loops and conditionals at a cursor whose block has no terminator yet. Counters are `i64`.
+
+use hemi_ir::{Align, Cursor, Edge, Flags, Imm, InstData, IntCond, Opcode, Operand, Type, Value, Values};
+
+pub(super) fn int(at: &mut Cursor, number: usize) -> Value {
+    at.func.int(Type::I64, number as i64)
+}
+
+/// `base + count * stride`.
+pub(super) fn advance(at: &mut Cursor, base: Value, count: Value, stride: impl Operand) -> Value {
+    let bytes = at.mul(count, stride);
+    at.ptradd(base, bytes)
+}
+
+/// How many of the items from `start` to `end` the next block of at most `size` has.
+pub(super) fn block_size(at: &mut Cursor, start: Value, end: Value, size: usize) -> Value {
+    let left = at.sub(end, start);
+    at.smin(left, size as u64)
+}
+
+/// Runs `body` on the carried values, once and then while the condition that it gives holds. Gives their last values.
+pub(super) fn do_while(
+    at: &mut Cursor,
+    carried: &[Value],
+    body: impl FnOnce(&mut Cursor, &[Value]) -> (Value, Values),
+) -> Values {
+    let header = at.func.create_block();
+    let params: Values = carried.iter().map(|&value| at.func.add_param(header, at.func.ty(value))).collect();
+    at.jump(header, carried);
+    at.block = header;
+    let (again, next) = body(at, &params);
+    let after = at.func.create_block();
+    at.branch(again, Edge::new(header, &next), Edge::new(after, &[]));
+    at.block = after;
+    next
+}
+
+/// Runs `body` for `start`, and for each further `step` below `end`. Gives the first number that it did not run for.
+pub(super) fn repeat(
+    at: &mut Cursor,
+    start: Value,
+    end: Value,
+    step: usize,
+    body: impl FnOnce(&mut Cursor, Value),
+) -> Value {
+    do_while(at, &[start], |at, index| {
+        body(at, index[0]);
+        let step = int(at, step);
+        let next = at.op(Opcode::Add, Flags::NSW, &[index[0], step]);
+        (at.icmp(IntCond::Slt, next, end), Values::from_slice(&[next]))
+    })[0]
+}
+
+/// Like [`repeat`], but not even `start` runs unless it is below `end`.
+pub(super) fn for_range(
+    at: &mut Cursor,
+    start: Value,
+    end: Value,
+    step: usize,
+    body: impl FnOnce(&mut Cursor, Value),
+) -> Value {
+    let any = at.icmp(IntCond::Slt, start, end);
+    either(
+        at,
+        any,
+        |at| Values::from_slice(&[repeat(at, start, end, step, body)]),
+        |_| Values::from_slice(&[start]),
+    )[0]
+}
+
+/// Covers `0..count` by runs of `lanes`, and then one at a time. `body` gets the first index and the length.
+pub(super) fn for_lanes(
+    at: &mut Cursor,
+    count: Value,
+    lanes: usize,
+    mut body: impl FnMut(&mut Cursor, Value, usize),
+) {
+    let mut start = int(at, 0);
+    if lanes > 1 {
+        let end = at.sub(count, lanes as u64 - 1);
+        start = for_range(at, start, end, lanes, |at, index| body(at, index, lanes));
+    }
+    for_range(at, start, count, 1, |at, index| body(at, index, 1));
+}
+
+/// Covers `0..count`, where `count < limit`, without a loop: by one run for each bit that is set in the count.
+pub(super) fn for_bits(
+    at: &mut Cursor,
+    count: Value,
+    limit: usize,
+    mut body: impl FnMut(&mut Cursor, Value, usize),
+) {
+    for length in (0..usize::BITS).rev().map(|bit| 1 << bit).filter(|&length| length < limit) {
+        let (bit, start) = (at.and(count, length as u64), at.and(count, -2 * length as i64));
+        let is_set = at.icmp(IntCond::Ne, bit, 0);
+        when(at, is_set, |at| body(at, start, length));
+    }
+}
+
+pub(super) fn when(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
+    let then = |at: &mut Cursor| {
+        body(at);
+        Values::new()
+    };
+    either(at, condition, then, |_| Values::new());
+}
+
+/// Runs one of two arms, and gives its values.
+pub(super) fn either(
+    at: &mut Cursor,
+    condition: Value,
+    if_true: impl FnOnce(&mut Cursor) -> Values,
+    if_false: impl FnOnce(&mut Cursor) -> Values,
+) -> Values {
+    let [yes, no, join] = [(); 3].map(|()| at.func.create_block());
+    at.branch(condition, Edge::new(yes, &[]), Edge::new(no, &[]));
+    at.block = yes;
+    let values = if_true(at);
+    at.jump(join, &values);
+    at.block = no;
+    let values = if_false(at);
+    at.jump(join, &values);
+    at.block = join;
+    values.iter().map(|&value| at.func.add_param(join, at.func.ty(value))).collect()
+}
+
+/// Gives `body` a way to take stack space, all of which is freed after it.
+pub(super) fn with_stack(at: &mut Cursor, body: impl FnOnce(&mut Cursor)) {
+    let mark = at.value(InstData::new(Opcode::StackSave, &[]), Type::PTR);
+    body(at);
+    at.effect(InstData::new(Opcode::StackRestore, &[mark]));
+}
+
+/// Stack space that starts at a cache line.
+pub(super) fn take_stack(at: &mut Cursor, bytes: Value) -> Value {
+    let line = Imm::Align(Align::new(64).expect("64 is a power of two"));
+    at.value(InstData::new(Opcode::StackAlloc, &[bytes]).with_imm(line), Type::PTR)
+}

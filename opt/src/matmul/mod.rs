@@ -1,0 +1,17 @@
+//! Matrix products: finding them in plain loops, and turning the `matmul` operation into fast ones.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `recognize/` | replaces a loop nest by a `matmul` |
+//! | `lower` | replaces each `matmul` by code for the model |
+//! | `plan` | chooses the register tile and the cache blocks |
+//! | `tiles`, `pack` | the blocked loops, and the copies that feed them |
+//! | `staged` | products whose sums pass through other code on their way from or to memory |
+//! | `control` | loops and conditionals for all of these |
+
+mod control;
+pub(crate) mod lower;
+mod pack;
+mod plan;
+mod staged;
+mod tiles;

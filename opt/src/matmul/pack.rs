@@ -1,0 +1,220 @@
+//! Copies parts of A and B to scratch space, as the tiles read them: widened, adjacent, and in groups.
+//!
+//! A *word* is one step's factors for one sum: an element, or the two or four that a dot product takes.
+//! A packed strip of A holds each row's words in a row. A packed panel of B holds, for each step, one word
+//! for each of its columns. A group that reaches past the depth has zeros in A, so B may have anything there.
+
+use hemi_ir::{Access, Cursor, Element, IntCond, Matrix, Type, Value};
+
+use super::control::{advance, for_bits, for_lanes, for_range, int, repeat, when};
+use super::plan::Plan;
+
+/// A matrix in memory, with its elements.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub(super) matrix: Matrix,
+    pub(super) element: Element,
+}
+
+impl Source {
+    pub(super) fn address(&self, at: &mut Cursor, row: Value, column: Value) -> Value {
+        let start = advance(at, self.matrix.address, row, self.matrix.row_stride);
+        advance(at, start, column, self.matrix.column_stride)
+    }
+
+    /// The part that starts at an element.
+    pub(super) fn from(&self, at: &mut Cursor, row: Value, column: Value) -> Source {
+        Source { matrix: Matrix { address: self.address(at, row, column), ..self.matrix }, ..*self }
+    }
+
+    pub(super) fn transposed(&self) -> Source {
+        Source { matrix: self.matrix.transposed(), ..*self }
+    }
+
+    /// Whether the elements of a row are known to be adjacent.
+    pub(super) fn has_dense_rows(&self, at: &Cursor) -> bool {
+        at.func.as_bits(self.matrix.column_stride) == Some(self.element.ty().bytes().into())
+    }
+
+    /// Loads `count` elements of a row, and widens them to `to`.
+    pub(super) fn load(&self, at: &mut Cursor, row: Value, column: Value, count: usize, to: Type) -> Value {
+        let (ty, mut address) = (self.element.ty(), self.address(at, row, column));
+        let elements = if self.has_dense_rows(at) {
+            at.load(ty.with_lanes(count), address, Access::of(ty))
+        } else {
+            let mut next = |_| {
+                let element = at.load(ty, address, Access::of(ty));
+                address = at.ptradd(address, self.matrix.column_stride);
+                element
+            };
+            let scalars: Vec<Value> = (0..count).map(&mut next).collect();
+            at.pack(&scalars)
+        };
+        at.convert(self.element.widening(), elements, to)
+    }
+
+    /// Stores elements of a row.
+    pub(super) fn store(&self, at: &mut Cursor, row: Value, column: Value, elements: Value) {
+        let (access, mut address) = (Access::of(self.element.ty()), self.address(at, row, column));
+        if self.has_dense_rows(at) {
+            at.store(address, elements, access);
+            return;
+        }
+        for lane in 0..at.ty(elements).lanes() {
+            let element = at.extract(elements, lane);
+            at.store(address, element, access);
+            address = at.ptradd(address, self.matrix.column_stride);
+        }
+    }
+}
+
+/// The lanes of two values in turn.
+fn zip(at: &mut Cursor, a: Value, b: Value, lanes: std::ops::Range<usize>) -> Value {
+    match at.ty(a).lanes() {
+        1 => at.pack(&[a, b]),
+        count => at.shuffle(a, b, lanes.flat_map(|lane| [lane, count + lane])),
+    }
+}
+
+/// Packs `rows` rows of A to `strip`, `pitch` bytes apart. The pitch has room for one more word than the depth needs.
+pub(super) fn strip(
+    at: &mut Cursor,
+    plan: &Plan,
+    a: Source,
+    [rows, depth]: [Value; 2],
+    strip: Value,
+    pitch: Value,
+) {
+    let (zero, size, access) = (int(at, 0), plan.factor.bytes(), Access::of(plan.factor));
+    repeat(at, zero, rows, 1, |at, row| {
+        let start = advance(at, strip, row, pitch);
+        let lanes = if a.has_dense_rows(at) { plan.lanes * plan.group() } else { 1 };
+        for_lanes(at, depth, lanes, |at, column, count| {
+            let (factors, address) =
+                (a.load(at, row, column, count, plan.factor), advance(at, start, column, size));
+            at.store(address, factors, access);
+        });
+        if plan.group() > 1 {
+            let (zeros, end) = (at.func.constant(plan.sum, 0), advance(at, start, depth, size));
+            at.store(end, zeros, access);
+        }
+    });
+}
+
+/// A panel that is being packed.
+struct Panel<'a> {
+    plan: &'a Plan,
+    b: Source,
+    depth: Value,
+    address: Value,
+}
+
+/// Packs `columns` columns of B to panels that lie `pitch` bytes apart. Columns that the last one lacks are zero.
+pub(super) fn panels(
+    at: &mut Cursor,
+    plan: &Plan,
+    b: Source,
+    [depth, columns]: [Value; 2],
+    first: Value,
+    pitch: Value,
+) {
+    let (zero, width) = (int(at, 0), plan.width());
+    let panel = |at: &mut Cursor, index: Value| {
+        let column = at.mul(index, width as u64);
+        Panel { plan, b: b.from(at, zero, column), depth, address: advance(at, first, index, pitch) }
+    };
+    let full = at.binary(hemi_ir::Opcode::UDiv, columns, width as u64);
+    for_range(at, zero, full, 1, |at, index| panel(at, index).fill(at));
+    let packed = at.mul(full, width as u64);
+    let rest = at.sub(columns, packed);
+    let is_ragged = at.icmp(IntCond::Ne, rest, 0);
+    when(at, is_ragged, |at| panel(at, full).fill_part(at, rest));
+}
+
+impl Panel<'_> {
+    /// Where the word goes that starts at a row and column of B.
+    fn place(&self, at: &mut Cursor, row: Value, column: Value) -> Value {
+        let start =
+            advance(at, self.address, row, self.plan.width() as u64 * u64::from(self.plan.factor.bytes()));
+        advance(at, start, column, self.plan.word())
+    }
+
+    /// Packs one step of `count` columns.
+    fn copy(&self, at: &mut Cursor, row: Value, column: Value, count: usize) {
+        let last = at.sub(self.depth, 1);
+        let mut load = |offset: usize| {
+            let below = at.add(row, offset as u64);
+            let row = if offset == 0 { row } else { at.smin(below, last) };
+            self.b.load(at, row, column, count, self.plan.factor)
+        };
+        let mut rows: Vec<Value> = (0..self.plan.group()).map(&mut load).collect();
+        while rows.len() > 1 {
+            let (half, lanes) = (rows.len() / 2, at.ty(rows[0]).lanes());
+            rows = (0..half).map(|index| zip(at, rows[index], rows[half + index], 0..lanes)).collect();
+        }
+        let place = self.place(at, row, column);
+        at.store(place, rows[0], Access::of(self.plan.sum));
+    }
+
+    fn fill(&self, at: &mut Cursor) {
+        let (plan, mut start) = (self.plan, int(at, 0));
+        // Shuffles within 128 bits are cheap everywhere.
+        let side = (16 / plan.word() as usize).min(plan.lanes);
+        if side > 1 && self.b.transposed().has_dense_rows(at) {
+            let end = at.sub(self.depth, (side * plan.group() - 1) as u64);
+            start = for_range(at, start, end, side * plan.group(), |at, row| {
+                (0..plan.width()).step_by(side).for_each(|column| self.transpose(at, row, column, side));
+            });
+        }
+        let count = if self.b.has_dense_rows(at) { plan.lanes } else { 1 };
+        for_range(at, start, self.depth, plan.group(), |at, row| {
+            if count > 1 {
+                for column in (0..plan.width()).step_by(count) {
+                    let column = int(at, column);
+                    self.copy(at, row, column, count);
+                }
+            } else {
+                let (zero, width) = (int(at, 0), int(at, plan.width()));
+                repeat(at, zero, width, 1, |at, column| self.copy(at, row, column, 1));
+            }
+        });
+    }
+
+    /// Packs a square of words from a B whose columns are dense.
+    fn transpose(&self, at: &mut Cursor, row: Value, column: usize, side: usize) {
+        let (plan, words) = (self.plan, self.plan.sum.with_lanes(side));
+        let mut load = |offset: usize| {
+            let column = int(at, column + offset);
+            let factors = self.b.transposed().load(at, column, row, side * plan.group(), plan.factor);
+            at.bitcast(factors, words)
+        };
+        let mut lines: Vec<Value> = (0..side).map(&mut load).collect();
+        let half = side / 2;
+        for _ in 0..side.ilog2() {
+            let lanes = |index: usize| index % 2 * half..(index % 2 + 1) * half;
+            lines = (0..side)
+                .map(|index| zip(at, lines[index / 2], lines[half + index / 2], lanes(index)))
+                .collect();
+        }
+        for (step, line) in lines.into_iter().enumerate() {
+            let (row, column) = (at.add(row, (step * plan.group()) as u64), int(at, column));
+            let place = self.place(at, row, column);
+            at.store(place, line, Access::of(plan.sum));
+        }
+    }
+
+    fn fill_part(&self, at: &mut Cursor, columns: Value) {
+        let (plan, zero) = (self.plan, int(at, 0));
+        for_range(at, zero, self.depth, plan.group(), |at, row| {
+            let (zeros, place) =
+                (at.func.constant(plan.sum.with_lanes(plan.width()), 0), self.place(at, row, zero));
+            at.store(place, zeros, Access::of(plan.sum));
+            match self.b.has_dense_rows(at) {
+                true => {
+                    for_bits(at, columns, plan.width(), |at, column, count| self.copy(at, row, column, count))
+                }
+                false => _ = repeat(at, zero, columns, 1, |at, column| self.copy(at, row, column, 1)),
+            }
+        });
+    }
+}

@@ -1,0 +1,305 @@
+//! The blocked loops of a product whose C holds sums, in dense rows.
+//!
+//! ```text
+//! for each block of columns, for each block of the depth:
+//!     pack the block of B, unless few rows will read it
+//!     for each strip of rows: pack it, unless A's rows are dense and of the right type
+//!         for each tile: load its sums, add one step after another, store them
+//! ```
+//!
+//! Every sum meets its products in order, so blocking changes no bit. Edges need no code of their own. A strip that
+//! is too short repeats its last row, and a tile that is too wide works on a copy of its part of C.
+
+use hemi_ir::{Access, Cursor, Flags, InstData, IntCond, Matmul, MatmulOperands, Opcode, Value, Values};
+use hemi_microarch::{Model, Shape};
+
+use super::control::{
+    advance, block_size, do_while, either, for_bits, int, repeat, take_stack, when, with_stack,
+};
+use super::pack::{self, Source};
+use super::plan::{Plan, Update};
+
+/// Up to so many rows, packing a B that the first cache holds costs more than it saves.
+const FEW_ROWS: u64 = 32;
+
+struct Product<'a> {
+    plan: Plan,
+    model: &'a Model,
+    a: Source,
+    b: Source,
+    c: Source,
+    m: Value,
+    /// Whether the tiles read B where it is.
+    is_b_in_place: Value,
+    /// Scratch space for B's panels, A's strip if it is packed, and a tile at the edge.
+    panels: Value,
+    panel_bytes: Value,
+    strip: Option<(Value, Value)>,
+    edge: Value,
+}
+
+/// A block of B, and the columns of C that it adds to.
+struct Block {
+    b: Source,
+    c: Source,
+    depth: Value,
+    columns: Value,
+    /// The columns before this one are not packed.
+    first_packed: Value,
+    /// Whether C holds the sums so far.
+    continues: Value,
+}
+
+/// Rows that lie at fixed distances. Those after the last repeat it.
+#[derive(Clone, Copy)]
+struct Rows {
+    first: Value,
+    stride: Value,
+    last: Value,
+}
+
+impl Rows {
+    fn addresses(self, at: &mut Cursor, count: usize) -> Values {
+        let mut address = |row: usize| {
+            let row = if row == 0 { int(at, 0) } else { at.smin(self.last, row as u64) };
+            advance(at, self.first, row, self.stride)
+        };
+        (0..count).map(&mut address).collect()
+    }
+}
+
+/// Appends the product. `m` and `n` are positive, and `k` is not negative.
+pub(super) fn emit(at: &mut Cursor, model: &Model, form: Matmul, operands: &MatmulOperands) {
+    let &MatmulOperands { n, k, .. } = operands;
+    with_stack(at, |at| {
+        let (product, zero) = (Product::new(at, model, form, operands), int(at, 0));
+        let plan = &product.plan;
+        repeat(at, zero, n, plan.columns, |at, column| {
+            let (columns, c) = (block_size(at, column, n, plan.columns), product.c.from(at, zero, column));
+            let first_packed = product.first_packed(at, columns);
+            repeat(at, zero, k, plan.depth, |at, step| {
+                let (depth, b) = (block_size(at, step, k, plan.depth), product.b.from(at, step, column));
+                let continues = at.icmp(IntCond::Sge, step, u64::from(!form.accumulate));
+                let a = product.a.from(at, zero, step);
+                product.block(at, a, &Block { b, c, depth, columns, first_packed, continues });
+            });
+        });
+    });
+}
+
+impl<'a> Product<'a> {
+    fn new(at: &mut Cursor, model: &'a Model, form: Matmul, operands: &MatmulOperands) -> Product<'a> {
+        let plan = Plan::new(at.func, model, form, operands);
+        let [a, b, c] = [(operands.a, form.a), (operands.b, form.b), (operands.c, form.c)]
+            .map(|(matrix, element)| Source { matrix, element });
+        let is_usable =
+            |at: &Cursor, source: Source| source.has_dense_rows(at) && source.element.ty() == plan.sum;
+        let depth = at.smin(operands.k, plan.depth as u64);
+        let is_b_in_place = if is_usable(at, b) {
+            let span = at.mul(depth, b.matrix.row_stride);
+            let is_cached = at.icmp(IntCond::Ule, span, model.caches.l1);
+            let few = int(at, FEW_ROWS as usize);
+            let most_rows = at.select(is_cached, few, plan.rows as u64);
+            at.icmp(IntCond::Sle, operands.m, most_rows)
+        } else {
+            at.func.constant(hemi_ir::Type::BOOL, 0)
+        };
+
+        // The spare steps also keep panels and rows from sharing the sets of a cache.
+        let steps = at.lshr(depth, plan.group().ilog2());
+        let steps = at.add(steps, 2);
+        let panel_bytes = at.mul(steps, plan.width() as u64 * plan.word());
+        let columns = at.smin(operands.n, plan.columns as u64);
+        let rounded = at.add(columns, plan.width() as u64 - 1);
+        let (count, one) = (at.binary(Opcode::UDiv, rounded, plan.width() as u64), int(at, 1));
+        let count = at.select(is_b_in_place, one, count);
+        let (tile_bytes, pitch) =
+            ((plan.rows * plan.width()) as u64 * plan.word(), at.mul(steps, plan.word()));
+        let (block_bytes, strip_bytes) =
+            (at.mul(count, panel_bytes), at.mul(pitch, if is_usable(at, a) { 0 } else { plan.rows as u64 }));
+        let bytes = at.add(block_bytes, strip_bytes);
+        let bytes = at.add(bytes, tile_bytes);
+        let panels = take_stack(at, bytes);
+        let edge = at.ptradd(panels, block_bytes);
+        let strip = (!is_usable(at, a)).then(|| (at.ptradd(edge, tile_bytes), pitch));
+        Product { plan, model, a, b, c, m: operands.m, is_b_in_place, panels, panel_bytes, strip, edge }
+    }
+
+    /// Even where B is read in place, a last panel that ends within a register is packed.
+    fn first_packed(&self, at: &mut Cursor, columns: Value) -> Value {
+        let (odd, rest) = (
+            at.and(columns, self.plan.lanes as u64 - 1),
+            at.binary(Opcode::URem, columns, self.plan.width() as u64),
+        );
+        let (is_ragged, whole) = (at.icmp(IntCond::Ne, odd, 0), at.sub(columns, rest));
+        let in_place = at.select(is_ragged, whole, columns);
+        at.select(self.is_b_in_place, in_place, 0)
+    }
+
+    fn block(&self, at: &mut Cursor, a: Source, block: &Block) {
+        let (plan, zero) = (&self.plan, int(at, 0));
+        let (b, columns) =
+            (block.b.from(at, zero, block.first_packed), at.sub(block.columns, block.first_packed));
+        pack::panels(at, plan, b, [block.depth, columns], self.panels, self.panel_bytes);
+        repeat(at, zero, self.m, plan.rows, |at, row| {
+            let (count, a) = (block_size(at, row, self.m, plan.rows), a.from(at, row, zero));
+            let (first, stride) = self.strip.unwrap_or((a.matrix.address, a.matrix.row_stride));
+            if self.strip.is_some() {
+                pack::strip(at, plan, a, [count, block.depth], first, stride);
+            }
+            let last = at.sub(count, 1);
+            let (a_rows, c) =
+                (Rows { first, stride, last }.addresses(at, plan.rows), block.c.address(at, row, zero));
+            let c = Rows { first: c, stride: block.c.matrix.row_stride, last };
+            do_while(at, &[zero, self.panels], |at, state| {
+                let next = self.tile(at, block, &a_rows, c, state[0], state[1]);
+                (at.icmp(IntCond::Slt, next[0], block.columns), Values::from_slice(&next))
+            });
+        });
+    }
+
+    /// Does the tile at a column: a whole one, or at the end one register's worth. Gives the next column and panel.
+    fn tile(
+        &self,
+        at: &mut Cursor,
+        block: &Block,
+        a_rows: &[Value],
+        c: Rows,
+        column: Value,
+        panel: Value,
+    ) -> [Value; 2] {
+        let plan = &self.plan;
+        let [whole, pitch] =
+            [plan.width(), plan.width() * plan.word() as usize].map(|number| int(at, number));
+        let left = at.sub(block.columns, column);
+        let is_whole = at.icmp(IntCond::Sgt, left, (plan.width() - plan.lanes) as u64);
+        let width = at.select(is_whole, whole, plan.lanes as u64);
+        let (is_packed, in_place) = (
+            at.icmp(IntCond::Sge, column, block.first_packed),
+            advance(at, block.b.matrix.address, column, plan.word()),
+        );
+        let b =
+            [at.select(is_packed, panel, in_place), at.select(is_packed, pitch, block.b.matrix.row_stride)];
+
+        let is_ragged = if plan.lanes > 1 {
+            at.icmp(IntCond::Slt, left, width)
+        } else {
+            at.icmp(IntCond::Ne, left, left)
+        };
+        let (c, edge) = (
+            Rows { first: advance(at, c.first, column, plan.word()), ..c },
+            Rows { first: self.edge, stride: pitch, ..c },
+        );
+        let is_copied = at.and(is_ragged, block.continues);
+        when(at, is_copied, |at| self.copy_edge(at, edge, c, left, true));
+        let sums = Rows {
+            first: at.select(is_ragged, edge.first, c.first),
+            stride: at.select(is_ragged, edge.stride, c.stride),
+            ..c
+        };
+        let multiply = |vectors| {
+            move |at: &mut Cursor| {
+                self.multiply(at, block, a_rows, b, sums, vectors);
+                Values::new()
+            }
+        };
+        match plan.vectors {
+            1 => multiply(1)(at),
+            vectors => either(at, is_whole, multiply(vectors), multiply(1)),
+        };
+        when(at, is_ragged, |at| self.copy_edge(at, c, edge, left, false));
+
+        let step = at.select(is_whole, self.panel_bytes, plan.lanes as u64 * plan.word());
+        let step = at.select(is_packed, step, 0);
+        [at.add(column, width), at.ptradd(panel, step)]
+    }
+
+    /// Copies the first columns of a tile. Zeros in the others keep subnormals, which are slow, out of the sums.
+    fn copy_edge(&self, at: &mut Cursor, to: Rows, from: Rows, columns: Value, clears: bool) {
+        let (plan, access) = (&self.plan, Access::of(self.plan.sum));
+        let (zero, rows) = (int(at, 0), at.add(to.last, 1));
+        repeat(at, zero, rows, 1, |at, row| {
+            let [to, from] = [to, from].map(|rows| advance(at, rows.first, row, rows.stride));
+            if clears {
+                let zeros = at.func.constant(plan.sum.with_lanes(plan.width()), 0);
+                at.store(to, zeros, access);
+            }
+            for_bits(at, columns, plan.width(), |at, column, count| {
+                let [to, from] = [to, from].map(|start| advance(at, start, column, plan.word()));
+                let sums = at.load(plan.sum.with_lanes(count), from, access);
+                at.store(to, sums, access);
+            });
+        });
+    }
+
+    /// Adds a block's products to a tile that is so many registers wide.
+    fn multiply(
+        &self,
+        at: &mut Cursor,
+        block: &Block,
+        a_rows: &[Value],
+        [b, b_stride]: [Value; 2],
+        c: Rows,
+        vectors: usize,
+    ) {
+        let (plan, access) = (&self.plan, Access::of(self.plan.sum));
+        let ty = plan.sum.with_lanes(plan.lanes);
+        let in_row = |at: &mut Cursor, row: Value, vector: usize| at.ptradd(row, vector as u32 * ty.bytes());
+        let places = |at: &mut Cursor| -> Values {
+            let rows = c.addresses(at, plan.rows);
+            (0..rows.len() * vectors)
+                .map(|index| in_row(at, rows[index / vectors], index % vectors))
+                .collect()
+        };
+        let load = |at: &mut Cursor| places(at).into_iter().map(|place| at.load(ty, place, access)).collect();
+        let zeros = |at: &mut Cursor| Values::from_elem(at.func.constant(ty, 0), plan.rows * vectors);
+        let first = either(at, block.continues, load, zeros);
+        if vectors == plan.vectors && self.model.is_legal(Shape::new(Opcode::Prefetch, hemi_ir::Type::PTR)) {
+            for row in c.addresses(at, plan.rows) {
+                let next_tile = at.ptradd(row, 2 * vectors as u32 * ty.bytes() - 1);
+                at.effect(InstData::new(Opcode::Prefetch, &[next_tile]));
+            }
+        }
+
+        let (zero, end) = (int(at, 0), at.mul(block.depth, plan.factor.bytes()));
+        let add_steps = |at: &mut Cursor| {
+            let state: Values = [zero, b].into_iter().chain(first.iter().copied()).collect();
+            let last = do_while(at, &state, |at, state| {
+                let (offset, b) = (state[0], state[1]);
+                let mut load_b = |vector| {
+                    let place = in_row(at, b, vector);
+                    at.load(plan.factor.with_lanes(plan.lanes * plan.group()), place, access)
+                };
+                let b_words: Values = (0..vectors).map(&mut load_b).collect();
+                let mut sums = Values::new();
+                for (&row, old) in a_rows.iter().zip(state[2..].chunks(vectors)) {
+                    let place = at.ptradd(row, offset);
+                    let word = at.load(plan.sum, place, access);
+                    let a = at.splat(word, plan.lanes);
+                    let a = at.bitcast(a, at.ty(b_words[0]));
+                    sums.extend(
+                        old.iter().zip(&b_words).map(|(&sum, &b)| update(at, plan.update, sum, a, b)),
+                    );
+                }
+                let next = [at.add(offset, plan.word()), at.ptradd(b, b_stride)];
+                (at.icmp(IntCond::Slt, next[0], end), next.into_iter().chain(sums).collect())
+            });
+            Values::from_slice(&last[2..])
+        };
+        let any = at.icmp(IntCond::Sgt, end, 0);
+        let sums = either(at, any, add_steps, |_| first.clone());
+        places(at).into_iter().zip(sums).for_each(|(place, sum)| _ = at.store(place, sum, access));
+    }
+}
+
+fn update(at: &mut Cursor, how: Update, sum: Value, a: Value, b: Value) -> Value {
+    match how {
+        Update::Fused => at.op(Opcode::Fma, Flags::NONE, &[a, b, sum]),
+        Update::Separate([multiply, add]) => {
+            let product = at.binary(multiply, a, b);
+            at.binary(add, sum, product)
+        }
+        Update::Dot(opcode, false) => at.op(opcode, Flags::NONE, &[sum, a, b]),
+        Update::Dot(opcode, true) => at.op(opcode, Flags::NONE, &[sum, b, a]),
+    }
+}
