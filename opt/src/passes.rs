@@ -62,6 +62,7 @@ passes! {
     HOIST = "hoist", O1, loops::hoist::run, "moves invariant code and stores out of loops";
     WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
     STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
+    MATMUL = "matmul", O2, matmul::recognize::run, "replaces three loops that multiply matrices by a `matmul`";
     UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
     UNSWITCH = "unswitch", O2, loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
     CARRY = "carry", O2, loops::carry::run, "hands a stored value to the next trip, which would load it";
@@ -112,7 +113,7 @@ const AFTER_UNROLLING: &[Step] =
 
 const UNROLL_ONCE_MORE: &[Step] = &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, AFTER_UNROLLING)];
 
-/// The passes that ask nothing of the model, and the two of `-O2` that make loops plainer.
+/// The passes that ask nothing of the model, and those of `-O2` that make loops plainer.
 pub(crate) const SCALAR: &[Step] = &[
     Run(RECURSION),
     Run(SINK_STORES),
@@ -123,6 +124,7 @@ pub(crate) const SCALAR: &[Step] = &[
     Then(HOIST, &[Run(MEMORY)]),
     Then(WIDEN, &[Run(SIMPLIFY), Run(HOIST)]),
     All(TIDY),
+    Then(MATMUL, AFTER_STAGES),
     Then(UNROLL_FULLY_EARLY, &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARLY, UNROLL_ONCE_MORE)]),
     Then(UNSWITCH, &[All(TIDY), Run(HOIST), Then(UNSWITCH, &[All(TIDY), Run(HOIST)])]),
     Then(DIVIDE, &[Run(SIMPLIFY)]),

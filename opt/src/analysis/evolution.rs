@@ -4,7 +4,7 @@
 //! arithmetic is seen through only where its no-wrap flags make it equal to 64-bit arithmetic.
 
 use hemi_ir::analysis::Loop;
-use hemi_ir::{Flags, Function, Opcode, Value, ValueDef};
+use hemi_ir::{Block, Flags, Function, Opcode, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
 use super::polynomial::{Atom, Polynomial};
@@ -47,6 +47,11 @@ impl Affine {
     pub(crate) fn is_fixed(&self) -> bool {
         self.start.atoms().all(|atom| atom.value().is_some())
     }
+
+    /// The value itself, in the counter of its loop.
+    pub(crate) fn whole(&self, id: Loop) -> Polynomial {
+        self.start.plus(1, &self.step.times(&Atom::Counter(id).into()))
+    }
 }
 
 /// The extension of a 32-bit value is affine, if that stays within the 2^32 numbers from `least` up.
@@ -63,18 +68,67 @@ pub(crate) struct Evolution<'a> {
     known: FxHashMap<(Value, View), Polynomial>,
     /// While this is a list, 32-bit arithmetic without flags is taken not to wrap, and noted here.
     pub(crate) assumed: Option<Vec<Assumption>>,
+    /// Whether [`Evolution::for_nest`] made it.
+    is_nest: bool,
+    /// Parameters that are known to equal another value.
+    pub(crate) same: FxHashMap<Value, Value>,
+    /// The number of the last trip of loops in scope. With it, what such a loop leaves behind is known too.
+    pub(crate) last_trips: FxHashMap<Loop, Polynomial>,
 }
 
 impl<'a> Evolution<'a> {
     pub(crate) fn new(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
-        Evolution { flow, scope, known: FxHashMap::default(), assumed: None }
+        let (known, same, last_trips) = Default::default();
+        Evolution { flow, scope, known, assumed: None, is_nest: false, same, last_trips }
+    }
+
+    /// The analysis of a whole nest, for a pass that checks at run time all that it assumes.
+    pub(crate) fn for_nest(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
+        Evolution { assumed: Some(Vec::new()), is_nest: true, ..Evolution::new(flow, scope) }
+    }
+
+    /// Records the number of a loop's last trip.
+    pub(crate) fn set_last_trip(&mut self, id: Loop, last: Polynomial) {
+        self.last_trips.insert(id, last);
+        self.known.clear();
+    }
+
+    /// A value as a block sees it: in the counters of the loops around that block.
+    pub(crate) fn at_use(
+        &mut self,
+        func: &Function,
+        value: Value,
+        view: View,
+        block: Block,
+    ) -> Option<Polynomial> {
+        let polynomial = is_word(func.ty(value)).then(|| self.polynomial(func, value, view, MOST_DEPTH))?;
+        self.settle(polynomial, block)
+    }
+
+    /// Puts in the last trip of each loop that has ended when a block runs. In a nest, it must be known.
+    fn settle(&self, mut polynomial: Polynomial, block: Block) -> Option<Polynomial> {
+        let has_ended = |atom| match atom {
+            Atom::Counter(id) if self.is_nest && !self.flow.loops.contains(id, block) => Some(id),
+            _ => None,
+        };
+        while let Some(id) = { polynomial.atoms().find_map(has_ended) } {
+            let (start, step) = polynomial.split_counter(id)?;
+            polynomial = start.plus(1, &step.times(self.last_trips.get(&id)?));
+        }
+        Some(polynomial)
+    }
+
+    /// Whether a polynomial is the same on all trips of all loops in scope.
+    pub(crate) fn is_fixed(&self, func: &Function, polynomial: &Polynomial) -> bool {
+        polynomial.atoms().all(|atom| {
+            atom.value().is_some_and(|value| self.flow.loops.is_invariant(self.scope, func, value))
+        })
     }
 
     /// A value as a linear function of the loop's trips. Its start may depend on the counters of
     /// inner loops; all else in it is defined outside the loop.
     pub(crate) fn affine(&mut self, func: &Function, value: Value, view: View) -> Option<Affine> {
-        let ty = func.ty(value);
-        if ty.is_vector() || !(ty.is_int() || ty.is_ptr()) || ty.bits() > 64 {
+        if !is_word(func.ty(value)) {
             return None;
         }
         let polynomial = self.polynomial(func, value, view, MOST_DEPTH);
@@ -103,6 +157,7 @@ impl<'a> Evolution<'a> {
         }
         let atom = if view == View::Unsigned { Atom::Unsigned(value) } else { Atom::Signed(value) };
         let expanded = depth.checked_sub(1).and_then(|depth| self.expand(func, value, view, depth));
+        let expanded = expanded.and_then(|polynomial| self.settle(polynomial, func.def_block(value)?));
         let polynomial = expanded.filter(Polynomial::is_small).unwrap_or_else(|| atom.into());
         self.known.insert((value, view), polynomial.clone());
         polynomial
@@ -117,6 +172,9 @@ impl<'a> Evolution<'a> {
             |id| !loops.contains(id, loops[self.scope].header) && !loops.contains(self.scope, home);
         if loops.innermost(home).is_some_and(is_elsewhere) {
             return None;
+        }
+        if let Some(&same) = self.same.get(&value) {
+            return Some(self.polynomial(func, same, view, depth));
         }
         let Some(data) = func.def_data(value) else {
             return self
@@ -177,8 +235,9 @@ impl<'a> Evolution<'a> {
             return exact;
         }
         let wrapping = self.polynomial(func, narrow, View::Wrapping, depth);
-        let is_short =
-            |affine: &Affine| affine.step.as_constant().is_some_and(|step| step.unsigned_abs() <= 1 << 16);
+        let is_short = |affine: &Affine| {
+            self.is_nest || affine.step.as_constant().is_some_and(|step| step.unsigned_abs() <= 1 << 16)
+        };
         // A narrower index is meant to wrap.
         let Some(affine) =
             self.as_affine(func, &wrapping).filter(|affine| is_short(affine) && func.ty(narrow).bits() == 32)
@@ -200,12 +259,34 @@ impl<'a> Evolution<'a> {
         view: View,
         depth: u32,
     ) -> Option<Polynomial> {
-        let (loops, (id, [first, mut next])) = (&self.flow.loops, self.incoming(func, param)?);
+        let (id, [first, _]) = self.incoming(func, param)?;
+        let step = self.step_of(func, param, view, depth)?;
+        // The first value is what the block before the loop sees.
+        let (start, before) = (
+            self.polynomial(func, first, view, depth),
+            self.flow.cfg.preds(self.flow.loops[id].header)[0].block,
+        );
+        Some(self.settle(start, before)?.plus(1, &step.times(&Atom::Counter(id).into())))
+    }
+
+    /// What each trip adds to a header's parameter, in inner loops too.
+    fn step_of(&mut self, func: &Function, param: Value, view: View, depth: u32) -> Option<Polynomial> {
+        let (loops, (id, [_, mut next])) = (&self.flow.loops, self.incoming(func, param)?);
         let mut step = Polynomial::default();
         for _ in 0..MOST_DEPTH {
+            next = self.same.get(&next).copied().unwrap_or(next);
             if next == param {
-                let start = self.polynomial(func, first, view, depth);
-                return Some(start.plus(1, &step.times(&Atom::Counter(id).into())));
+                return Some(step);
+            }
+            if let Some((inner, [first, _])) = self.incoming(func, next) {
+                let last = self
+                    .last_trips
+                    .get(&inner)
+                    .filter(|_| inner != id && loops.contains(id, loops[inner].header))?
+                    .clone();
+                let each = self.step_of(func, next, view, depth).filter(|each| self.is_fixed(func, each))?;
+                (step, next) = (step.plus(1, &each.times(&last)), first);
+                continue;
             }
             let data = func.def_data(next).filter(|data| data.flags.contains(view.promise()))?;
             let is_fixed = |value| loops.is_invariant(id, func, value);
@@ -215,9 +296,14 @@ impl<'a> Evolution<'a> {
                 (Opcode::Sub, &[rest, amount]) if is_fixed(amount) => (rest, amount, -1),
                 _ => return None,
             };
-            step = step.plus(sign, &self.polynomial(func, amount, view, depth));
+            let amount = self.polynomial(func, amount, view, depth);
+            step = step.plus(sign, &self.settle(amount, loops[id].header)?);
             next = rest;
         }
         None
     }
+}
+
+fn is_word(ty: hemi_ir::Type) -> bool {
+    !ty.is_vector() && (ty.is_int() || ty.is_ptr()) && ty.bits() <= 64
 }

@@ -86,6 +86,14 @@ impl Polynomial {
         }))
     }
 
+    /// The quotient, if the divisor divides every factor.
+    pub(crate) fn divided_by(&self, divisor: i64) -> Option<Polynomial> {
+        let divide = |(monomial, factor): &(Monomial, i64)| {
+            (factor.checked_rem(divisor)? == 0).then(|| (monomial.clone(), factor / divisor))
+        };
+        Some(Polynomial { terms: self.terms.iter().map(divide).collect::<Option<_>>()? })
+    }
+
     /// Whether it is small enough to work with.
     pub(crate) fn is_small(&self) -> bool {
         self.terms.len() <= MOST_TERMS

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use hemi_ir::analysis::Loop;
 use hemi_ir::{Cursor, Function, Imm, IntCond, Opcode, Type, Value};
 
 use super::evolution::{Evolution, View};
@@ -16,6 +17,7 @@ const LONGEST_STEP: u64 = 1 << 16;
 pub(crate) struct Trips {
     /// The value of the counter at the first test.
     first: Polynomial,
+    counter: Value,
     step: i64,
     cond: IntCond,
     bound: Value,
@@ -65,12 +67,45 @@ impl Trips {
                     && evolution.affine(func, counter, view).is_some_and(|wide| wide.step == affine.step)
             }
         };
-        (meets_bound || cannot_wrap).then_some(Trips { first: affine.start, step, cond, bound })
+        (meets_bound || cannot_wrap).then_some(Trips { first: affine.start, counter, step, cond, bound })
     }
 
     /// The values that the count depends on.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = Value> + '_ {
         self.first.atoms().filter_map(|atom| atom.value()).chain([self.bound])
+    }
+
+    /// The number of the last trip of the loop `id`, if it is the same throughout a nest. It is right if it is small
+    /// and not negative, and if the counter's first value, where that is given too, is far from wrapping.
+    pub(crate) fn last_in(
+        &self,
+        func: &Function,
+        id: Loop,
+        nest: &mut Evolution,
+    ) -> Option<(Polynomial, Option<Polynomial>)> {
+        let (ty, latch) = (func.ty(self.bound), Form::of(nest.flow, id).latch);
+        let view = if self.cond.is_signed() { View::Signed } else { View::Unsigned };
+        let first = match self.first.as_constant() {
+            Some(first) if (0..128).contains(&first) => first.into(),
+            _ => {
+                nest.at_use(func, self.counter, view, latch)?
+                    .split_counter(id)
+                    .filter(|(_, step)| *step == self.step.into())?
+                    .0
+            }
+        };
+        let last = nest.at_use(func, self.bound, view, latch)?.plus(-1, &first).divided_by(self.step)?;
+        let last = last.plus(1, &i64::from(self.cond.holds(Ordering::Equal)).into());
+        // Unsigned, a negative first value would be a huge one.
+        let is_orderly = view == View::Signed
+            || ty.bits() < 64
+            || ty.is_ptr()
+            || self.cond == IntCond::Ne
+            || self.step > 0;
+        let may_wrap = ty == Type::I64 && self.cond != IntCond::Ne;
+        let lowered = if view == View::Unsigned { 1 << 60 } else { 0 };
+        (is_orderly && nest.is_fixed(func, &last))
+            .then(|| (last, may_wrap.then(|| first.plus(-1, &lowered.into()))))
     }
 
     /// The count, if it is a constant.

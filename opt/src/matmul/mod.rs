@@ -13,5 +13,6 @@ mod control;
 pub(crate) mod lower;
 mod pack;
 mod plan;
+pub(crate) mod recognize;
 mod staged;
 mod tiles;
