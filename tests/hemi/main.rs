@@ -10,6 +10,7 @@ mod kernels;
 mod library;
 mod live_jit;
 mod llvm_reader;
+mod matmul;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -18,7 +18,7 @@ pub(super) type Elements = (Grid, u32);
 
 #[derive(Default)]
 pub(super) struct Checks {
-    /// Values, with the truth that each must have.
+    /// Values, with the truth that each must have. A comparison may lie in the nest.
     pub(super) conditions: Vec<(Value, bool)>,
     /// Numbers, with how each must compare to 0.
     pub(super) signs: Vec<(Polynomial, IntCond)>,
@@ -45,6 +45,8 @@ impl Checks {
     ) -> Value {
         let mut all = Vec::new();
         for &(condition, holds) in &self.conditions {
+            let test = at.func.def_data(condition).filter(|test| test.opcode == Opcode::ICmp).cloned();
+            let condition = test.map_or(condition, |test| at.value(test, Type::BOOL));
             all.push(if holds { condition } else { at.not(condition) });
         }
         for (number, cond) in &self.signs {

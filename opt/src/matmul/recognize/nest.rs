@@ -1,7 +1,7 @@
 //! Three nested loops as a box of trips: the one path through them, their counts, and addresses over the box.
 
 use hemi_ir::analysis::Loop;
-use hemi_ir::{Block, Function, Imm, Inst, IntCond, Opcode, Value};
+use hemi_ir::{Block, Function, Imm, Inst, InstData, IntCond, Opcode, Value};
 
 use super::checks::Checks;
 use super::grid::Grid;
@@ -104,7 +104,11 @@ impl<'a> Nest<'a> {
 
     fn assume(&mut self, func: &Function, block: Block, holds: bool) -> Option<()> {
         let condition = func[func.terminator(block)?].args[0];
-        if self.is_invariant(func, condition) {
+        // Comparisons are not hoisted, as they are cheapest beside their branch.
+        let is_fixed = |test: &InstData| {
+            test.opcode == Opcode::ICmp && test.args.iter().all(|&arg| self.is_invariant(func, arg))
+        };
+        if self.is_invariant(func, condition) || func.def_data(condition).is_some_and(is_fixed) {
             self.checks.conditions.push((condition, holds));
             return Some(());
         }
