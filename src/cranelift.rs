@@ -13,7 +13,7 @@
 
 use std::time::Duration;
 
-use hemi_microarch::{Arch, Model};
+use hemi_microarch::Model;
 
 use crate::{Error, Level, Linkage, Module, Options, Result, Type};
 
@@ -45,8 +45,7 @@ impl Jit {
                 ));
             }
         }
-        // This model has only the scalar operations that every machine has.
-        let (model, notes) = (&Model::generic(Arch::Riscv64), &mut hemi_opt::Report::default());
+        let (model, notes) = (&Model::plain(), &mut hemi_opt::Report::default());
         hemi_opt::optimize(&mut module, model, &options.passes, notes);
         for func in &mut module.functions {
             hemi_opt::lower(func, &module.symbols, model, &options.passes, notes);

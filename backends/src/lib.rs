@@ -129,5 +129,5 @@ pub fn write_listing(
     functions: &[CompiledFunction],
     model: &Model,
 ) -> Result<String, Diagnostic> {
-    Ok(listing::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?.list))
+    Ok(listing::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?.list, model.features))
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use hemi_ir::{Data, EntitySet, Initializer, Linkage, Module, SymbolData};
+use hemi_microarch::Features;
 use object::write::StandardSection;
 
 use crate::object::{hooks, section_of};
@@ -23,6 +24,8 @@ pub(crate) type Disassembler = fn(&CompiledFunction, &Names, &mut String);
 pub(crate) struct Names<'a> {
     module: &'a Module,
     function: usize,
+    /// Where extensions give the same bytes different meanings, these tell which is meant.
+    pub(crate) features: Features,
 }
 
 impl Names<'_> {
@@ -112,10 +115,15 @@ fn quoted(name: &str) -> Cow<'_, str> {
     }
 }
 
-pub(crate) fn write(module: &Module, functions: &[CompiledFunction], disassemble: Disassembler) -> String {
+pub(crate) fn write(
+    module: &Module,
+    functions: &[CompiledFunction],
+    disassemble: Disassembler,
+    features: Features,
+) -> String {
     let mut text = String::new();
     for (index, function) in functions.iter().enumerate() {
-        let names = Names { module, function: index };
+        let names = Names { module, function: index, features };
         line!(text, "\t.text");
         write_header(&mut text, &module.symbols[function.symbol], function.code_align.into());
         disassemble(function, &names, &mut text);

@@ -111,7 +111,10 @@ features! {
         Zicbop = "zicbop" [],
         Zfhmin = "zfhmin" [F],
         Zfh = "zfh" [Zfhmin],
-        Zvfh = "zvfh" [V, Zfhmin],
+        Zvfhmin = "zvfhmin" [V],
+        Zvfh = "zvfh" [Zvfhmin, Zfhmin],
+        Xaifet = "xaifet" [F],
+        Rv32 = "32bit" [],
     }
 }
 

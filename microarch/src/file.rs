@@ -106,11 +106,13 @@ impl ModelFile {
             core: core.into_inner(),
             caches: caches.into_inner(),
             timings,
+            is_plain: false,
         })
     }
 
     fn check_timings(&self) -> Result<Vec<Timings>, Fault> {
         let mut any = vec![None; Class::ALL.len()];
+        let mut vector = vec![None; Class::ALL.len()];
         let mut by_type = vec![Vec::new(); Class::ALL.len()];
         for (key, row) in self.timings.get_ref() {
             let field = format!("timings.{}", key.get_ref());
@@ -122,6 +124,7 @@ impl ModelFile {
             match ty.map(|name| Type::from_name(name).ok_or(name)) {
                 None => any[class as usize] = Some(timing),
                 Some(Ok(ty)) => by_type[class as usize].push((ty, timing)),
+                Some(Err("vector")) => vector[class as usize] = Some(timing),
                 Some(Err(name)) => return Err((key.span(), format!("{field}: there is no type `{name}`"))),
             }
         }
@@ -130,7 +133,7 @@ impl ModelFile {
             let any = any.or_else(|| class.fallback().map(|fallback| timings[fallback as usize].any));
             let any =
                 any.ok_or_else(|| (self.timings.span(), format!("timings.{} is missing", class.name())))?;
-            timings.push(Timings { any, by_type });
+            timings.push(Timings { any, vector: vector[class as usize], by_type });
         }
         Ok(timings)
     }

@@ -66,6 +66,8 @@ pub struct Caches {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Timings {
     pub(crate) any: Timing,
+    /// For each 128 bits of any vector, on a core whose vectors have units of their own.
+    pub(crate) vector: Option<Timing>,
     pub(crate) by_type: Vec<(Type, Timing)>,
 }
 
@@ -86,11 +88,18 @@ pub struct Model {
     pub caches: Caches,
     /// One entry for each of [`Class::ALL`].
     pub(crate) timings: Vec<Timings>,
+    /// Whether only the operations that every machine has are legal.
+    pub(crate) is_plain: bool,
 }
 
 impl Model {
     fn isa(&self) -> &'static Isa {
-        isa::of(self.arch)
+        if self.is_plain { &isa::PLAIN } else { isa::of(self.arch) }
+    }
+
+    /// A model with only the scalar operations that every 64-bit machine has.
+    pub fn plain() -> Model {
+        Model { is_plain: true, ..Model::generic(Arch::Riscv64) }
     }
 
     /// Whether code may use a feature.
@@ -154,7 +163,11 @@ impl Model {
     pub fn timing(&self, class: Class, ty: Type) -> Timing {
         let timings = &self.timings[class as usize];
         let row = |key| timings.by_type.iter().find(|(ty, _)| *ty == key).map(|&(_, timing)| timing);
-        row(ty).or_else(|| row(ty.lane())).unwrap_or(timings.any)
+        let by_width = || {
+            let timing = timings.vector.filter(|_| ty.is_vector())?;
+            Some(Timing { throughput: timing.throughput * ty.bits().div_ceil(128) as f32, ..timing })
+        };
+        row(ty).or_else(by_width).or_else(|| row(ty.lane())).unwrap_or(timings.any)
     }
 }
 

@@ -53,8 +53,9 @@ impl Model {
         );
         for (class, timings) in Class::ALL.iter().zip(&self.timings) {
             let typed = timings.by_type.iter().map(|&(ty, timing)| (format!("-{ty}"), timing));
+            let vector = timings.vector.map(|timing| ("-vector".to_owned(), timing));
             for (suffix, Timing { latency, throughput, ports: set }) in
-                [(String::new(), timings.any)].into_iter().chain(typed)
+                [(String::new(), timings.any)].into_iter().chain(vector).chain(typed)
             {
                 let ports = list(
                     ports.iter().enumerate().filter(|(index, _)| set >> index & 1 != 0).map(|(_, port)| port),

@@ -185,7 +185,8 @@ fn optimize_tunes_one_function_for_any_model() {
         let vectorized = remarks
             .iter()
             .any(|remark| remark.pass == "vectorize-loops" && remark.kind == RemarkKind::Applied);
-        assert_eq!(vectorized, model.vector_bits() > 0, "{}", model.name());
+        // The P670 converts f16 in hardware, but only scalars.
+        assert_eq!(vectorized, model.vector_bits() > 0 && model.name() != "sifive-p670", "{}", model.name());
         expected.check_same(&Interpreter::new(&module).unwrap().run(&call).unwrap()).unwrap();
     }
 }

@@ -147,7 +147,12 @@ fn legalizing_for_avx512_keeps_results() {
 
 #[test]
 fn legalizing_for_a_target_without_vectors_keeps_results() {
-    walk_legalized("scalar", &Model::generic(Arch::Riscv64));
+    walk_legalized("scalar", &Model::plain());
+}
+
+#[test]
+fn legalizing_for_a_target_without_floats_keeps_results() {
+    walk_legalized("integers", &Model::named("river-rc1.s").unwrap());
 }
 
 #[test]

@@ -81,6 +81,10 @@ pub(crate) trait Target: Sized {
     fn state(model: &Model) -> Self::State;
     /// The registers that hold values of a legal type.
     fn bank_with(features: Features, ty: Type) -> Bank;
+    /// How many bytes of a [`Bank::Vector`] register a value of the type takes.
+    fn vector_bytes(_: Features, ty: Type) -> u32 {
+        ty.bytes().max(16)
+    }
     /// The registers that the allocator may use in a function with such a frame.
     fn registers(model: &Model, needs: &FrameNeeds) -> RegisterFile;
 
@@ -122,6 +126,8 @@ pub(crate) trait Target: Sized {
 
     /// Improves the code of a function once the dead instructions are gone.
     fn refine(code: &mut Code<Self::Inst>);
+    /// Has the last word on the instructions and their order, before registers are allocated.
+    fn arrange(_: &mut Code<Self::Inst>) {}
 }
 
 /// Encodes the instructions of one function, after register allocation.
@@ -184,6 +190,7 @@ pub(crate) fn compile<T: Target>(
         schedule::schedule(&mut code, model, &registers, &mut remarks);
     }
     unpin::unpin(&mut code);
+    T::arrange(&mut code);
     let allocated = allocate::allocate(&code, &registers).map_err(|cause| refusal(&cause))?;
     let frame = Frame::new(&code, &allocated, &registers)
         .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;

@@ -411,7 +411,7 @@ impl<T: Target> Selector<'_, T> {
     }
 
     fn bytes_in_register(&self, ty: Type) -> u32 {
-        if self.bank(ty) == Bank::Vector { ty.bytes().max(16) } else { 8 }
+        if self.bank(ty) == Bank::Vector { T::vector_bytes(self.model.features, ty) } else { 8 }
     }
 
     /// A new register for a value of the type.

@@ -1,6 +1,7 @@
 //! For each architecture, the contract between the legalizer and the back end: the types that
 //! registers hold, and the shapes that are selected, with the micro-operations that they become.
 
+mod riscv64;
 mod scalar;
 mod source;
 mod wasm32;
@@ -8,6 +9,7 @@ mod x86_64;
 
 use hemi_ir::Type;
 
+pub(crate) use self::scalar::ISA as PLAIN;
 use crate::{Arch, Class, Features, Shape};
 
 /// The registers that can hold values.
@@ -48,6 +50,7 @@ pub(crate) fn of(arch: Arch) -> &'static Isa {
         Arch::C => &source::C,
         Arch::Spirv => &scalar::ISA,
         Arch::X86_64 => &x86_64::ISA,
-        Arch::Aarch64 | Arch::Riscv64 => &scalar::ISA,
+        Arch::Aarch64 => &scalar::ISA,
+        Arch::Riscv64 => &riscv64::ISA,
     }
 }

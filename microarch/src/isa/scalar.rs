@@ -1,12 +1,11 @@
-//! The scalar operations that every 64-bit architecture has. It serves those without a back end,
-//! for which code can be tuned but not emitted.
+//! The scalar operations that every 64-bit architecture has. It serves another compiler's back end.
 
 use hemi_ir::{Opcode, Type};
 
 use super::{Addressing, Isa, Registers};
 use crate::{Class, Features, Shape};
 
-pub(super) static ISA: Isa = Isa {
+pub(crate) static ISA: Isa = Isa {
     registers: |_| Registers { integer: 28, vector: 32, mask: 0, vector_bits: 0 },
     addressing: Addressing { index_scales: &[], memory_operands: false },
     is_legal_type: |ty, _| !ty.is_vector() && ty != Type::I128,

@@ -21,8 +21,11 @@ impl Target<'_> {
     pub fn part_lanes(self, ty: Type) -> usize {
         let lane = if ty.is_bool() { Type::I8 } else { ty.lane() };
         let room = (self.0.registers().vector_bits / lane.bits()).max(1) as usize;
-        let lanes = ty.lanes().next_power_of_two().min(room);
-        if self.0.is_legal_type(lane.with_lanes(lanes)) { lanes } else { 1 }
+        let mut lanes = ty.lanes().next_power_of_two().min(room);
+        while lanes > 1 && !self.0.is_legal_type(lane.with_lanes(lanes)) {
+            lanes /= 2;
+        }
+        lanes
     }
 
     /// A scalar shape on full registers.

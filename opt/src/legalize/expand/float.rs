@@ -4,9 +4,9 @@ use hemi_ir::float::Format;
 use hemi_ir::{Cursor, Flags, FloatClass, FloatCond, FloatKind, Imm, InstData, IntCond, Opcode, Type, Value};
 
 use super::formats::{format_of, is_narrow};
-use super::{bits_of, integer, number};
+use super::{Target, bits_of, integer, number, soft};
 
-pub(super) fn expand(c: &mut Cursor, data: &InstData) -> Option<Value> {
+pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData) -> Option<Value> {
     use Opcode::*;
     let (opcode, args) = (data.opcode, &data.args[..]);
     let (a, ty) = (args[0], c.ty(args[0]));
@@ -21,7 +21,7 @@ pub(super) fn expand(c: &mut Cursor, data: &InstData) -> Option<Value> {
         (Fma, _) if ty.lane() != Type::F64 => fused(c, args),
         // f32 has more than twice the precision of a narrow format, so rounding twice does no harm
         // (Figueroa, "When is double rounding innocuous?").
-        _ if is_narrow(ty) => {
+        _ if is_narrow(ty) && !soft::compares(target, ty) => {
             let args = args.iter().map(|&arg| c.convert(FConvert, arg, Type::F32)).collect();
             let wide =
                 InstData { args, flags: data.flags - Flags::CONTRACT - Flags::REASSOC, ..data.clone() };

@@ -28,6 +28,12 @@ fn is_upper_part(narrow: Format, wide: Format) -> bool {
         && narrow.fraction_bits < wide.fraction_bits
 }
 
+/// Whether a conversion only appends or rounds off low bits.
+pub(super) fn only_moves_bits(opcode: Opcode, from: Type, to: Type) -> bool {
+    opcode == Opcode::FConvert
+        && (is_upper_part(format_of(from), format_of(to)) || is_upper_part(format_of(to), format_of(from)))
+}
+
 pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData, to: Type) -> Option<Value> {
     let (a, from) = (data.args[0], c.ty(data.args[0]));
     let overflow = if data.opcode == Opcode::FConvertSat { Overflow::Saturate } else { Overflow::Special };

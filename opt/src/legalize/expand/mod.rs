@@ -9,6 +9,7 @@ mod float;
 mod formats;
 mod integer;
 mod lanes;
+mod soft;
 mod wide;
 
 use hemi_ir::{Block, Cursor, Domain, Form, Function, Inst, InstData, IntCond, Opcode, Type, Value, eval};
@@ -80,11 +81,16 @@ fn expand(c: &mut Cursor, target: Target, data: &InstData, shape: Shape) -> Valu
             Some(c.convert(Opcode::SExt, mask, result))
         }
         _ if in_scalars => None,
+        _ if soft::is_needed(target, opcode, operand, result)
+            && !formats::only_moves_bits(opcode, operand, result) =>
+        {
+            (!operand.is_vector()).then(|| soft::expand(c, target, data, result))
+        }
         Form::Convert(to) if to == Domain::Float || operand.is_float() => {
             convert::expand(c, target, data, result)
         }
         _ if opcode == Opcode::Select => None,
-        _ if operand.is_float() => float::expand(c, data),
+        _ if operand.is_float() => float::expand(c, target, data),
         _ if operand == Type::I128 || result == Type::I128 => {
             wide::expand(c, data).or_else(|| integer::expand(c, target, data, shape))
         }
