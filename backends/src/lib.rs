@@ -12,6 +12,8 @@
     allow(unused, reason = "some of the shared layer serves only the targets that are left out")
 )]
 
+#[cfg(feature = "aarch64")]
+mod aarch64;
 mod compiled;
 mod debug;
 mod field;
@@ -70,6 +72,8 @@ struct Backend {
 
 fn backend(arch: Arch) -> Result<&'static Backend, String> {
     match arch {
+        #[cfg(feature = "aarch64")]
+        Arch::Aarch64 => Ok(&aarch64::BACKEND),
         #[cfg(feature = "x86_64")]
         Arch::X86_64 => Ok(&x86_64::BACKEND),
         _ => Err(format!("this build of hemi generates no code for {arch}")),

@@ -66,11 +66,16 @@ impl Assigner {
 
     /// The next bytes of the stack, at a multiple of 8 or more.
     pub(crate) fn stack(&mut self, bytes: u32, align: u32) -> Place {
+        Place::Stack(self.stack_offset(bytes, align))
+    }
+
+    /// The offset of the same.
+    pub(crate) fn stack_offset(&mut self, bytes: u32, align: u32) -> u32 {
         // A size that saturates is refused when the frame is laid out.
         let offset = self.stack_bytes.checked_next_multiple_of(align.max(8)).unwrap_or(u32::MAX);
         self.stack_bytes = offset.saturating_add(bytes.max(1));
         self.stack_align = self.stack_align.max(align);
-        Place::Stack(offset)
+        offset
     }
 
     /// The next register of a bank, or else bytes of the stack that are aligned to their number.

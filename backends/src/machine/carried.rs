@@ -13,7 +13,7 @@ use hemi_ir::SecondaryMap;
 use super::code::{BlockId, Code, Op, Reg, Traits};
 
 /// The pairs of an argument and its parameter, for the edges that leave a block.
-pub(super) fn passed_on<I>(code: &Code<I>, block: BlockId) -> impl Iterator<Item = (Reg, Reg)> + '_ {
+pub(crate) fn passed_on<I>(code: &Code<I>, block: BlockId) -> impl Iterator<Item = (Reg, Reg)> + '_ {
     let only_jumps = |&next: &BlockId| matches!(code.insts[code.blocks[next].insts[0]].op, Op::Jump);
     let edges = code.blocks[block].successors.iter().copied().filter(only_jumps);
     edges.chain([block]).filter(|&from| !code.blocks[from].args.is_empty()).flat_map(|from| {

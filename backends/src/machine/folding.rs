@@ -1,10 +1,11 @@
 //! What every target asks of a value before it picks instructions.
 
-use hemi_ir::{Imm, Linkage, Opcode, Symbol, Value, sign_extend};
+use hemi_ir::{Imm, InstData, Linkage, Opcode, Symbol, Type, Value, ValueDef, sign_extend};
+use hemi_microarch::Class;
 use smallvec::SmallVec;
 
 use super::Target;
-use super::code::{Bank, Reg};
+use super::code::{Bank, Cost, Operand, Reg, Traits};
 use super::select::Selector;
 
 impl<T: Target> Selector<'_, T> {
@@ -43,6 +44,65 @@ impl<T: Target> Selector<'_, T> {
             Some([inner, constant]) if self.func.as_bits(constant) == Some(ones) => (inner, true),
             _ => (value, false),
         }
+    }
+
+    /// The two operands of a shuffle that puts one after the other.
+    pub(crate) fn as_concatenation(&self, value: Value) -> Option<[Value; 2]> {
+        let data = self.func.def_data(value)?;
+        let Imm::Shuffle(indices) = &data.imm else { return None };
+        let whole = indices.len() == 2 * self.ty(data.args[0]).lanes();
+        (whole && indices.iter().zip(0..).all(|(&index, expected)| index == expected))
+            .then(|| [data.args[0], data.args[1]])
+    }
+
+    /// The value of which `value` is the clamp to `low..=high`, as signed numbers.
+    pub(crate) fn unclamped(&self, value: Value, low: i128, high: i128) -> Option<Value> {
+        let under = |opcode, bound, value| {
+            let [inner, constant] = self.func.operands_of(opcode, value)?;
+            (self.func.as_signed(constant) == Some(bound)).then_some(inner)
+        };
+        let raised = |value| under(Opcode::SMax, low, value);
+        let capped = |value| under(Opcode::SMin, high, value);
+        let capped_unsigned = || under(Opcode::UMin, high, value).filter(|_| low == 0);
+        capped(value).or_else(capped_unsigned).and_then(raised).or_else(|| raised(value).and_then(capped))
+    }
+
+    /// The count of a shift of 32 or 64 bits, less any mask that the instruction applies anyway.
+    pub(crate) fn unmasked(&self, count: Value) -> Value {
+        let needed = self.ty(count).bits() - 1;
+        let keeps =
+            |&[_, mask]: &[Value; 2]| self.integer(mask).is_some_and(|mask| mask as u32 & needed == needed);
+        self.func.operands_of(Opcode::And, count).filter(keeps).map_or(count, |[count, _]| count)
+    }
+
+    /// Selects an instruction that moves or reads the stack pointer, as one of three of the target.
+    pub(crate) fn move_stack(
+        &mut self,
+        data: &InstData,
+        alloc: fn(u32) -> T::Inst,
+        save: T::Inst,
+        restore: T::Inst,
+    ) -> Reg {
+        self.code.needs.dynamic = true;
+        let result = self.new_reg(Type::PTR);
+        let (inst, operands): (_, &[Operand]) = match (data.opcode, &data.imm) {
+            (Opcode::StackSave, _) => (save, &[Operand::write(result)]),
+            (_, Imm::Align(align)) => (
+                alloc(align.bytes() as u32),
+                &[Operand::write(result), Operand::read_late(self.reg(data.args[0]))],
+            ),
+            _ => (restore, &[Operand::read(self.reg(data.args[0]))]),
+        };
+        self.emit(inst, operands, Traits::BARRIER | Traits::FRAME, Cost::of(Class::IntAlu));
+        result
+    }
+
+    /// What the few edges into its block pass for a parameter. The entry's get none.
+    pub(crate) fn arguments_of(&self, param: Value) -> Option<SmallVec<[Value; 4]>> {
+        let ValueDef::Param(block) = self.func.def(param) else { return None };
+        let preds = Some(self.order.cfg.preds(block)).filter(|preds| (1..=4).contains(&preds.len()))?;
+        let index = self.func.params(block).iter().take(64).position(|&each| each == param)?;
+        Some(preds.iter().map(|pred| self.func.edges(pred.block)[pred.edge].args[index]).collect())
     }
 
     /// Notes that no more than the low `bits` of a register may be set.

@@ -16,7 +16,7 @@
 pub(crate) mod abi;
 pub(crate) mod allocate;
 pub(crate) mod assembler;
-mod carried;
+pub(crate) mod carried;
 pub(crate) mod code;
 mod constants;
 mod facts;

@@ -56,7 +56,7 @@ pub(crate) struct Selector<'a, T: Target> {
     pub(super) returns: abi::Returns,
     /// The machine block that gets new instructions.
     pub(crate) current: BlockId,
-    order: &'a BlockOrder,
+    pub(super) order: &'a BlockOrder,
     /// The IR block and instruction that are being selected.
     block: Block,
     inst: Option<Inst>,

@@ -218,14 +218,6 @@ impl Select<'_> {
         results
     }
 
-    /// The count of a shift of 32 or 64 bits, less any mask that the instruction applies anyway.
-    pub(super) fn unmasked(&self, count: Value) -> Value {
-        let needed = self.ty(count).bits() - 1;
-        let keeps =
-            |&[_, mask]: &[Value; 2]| self.integer(mask).is_some_and(|mask| mask as u32 & needed == needed);
-        self.func.operands_of(Opcode::And, count).filter(keeps).map_or(count, |[count, _]| count)
-    }
-
     fn shift_left(&mut self, a: Value, count: u32, size: u32) -> Reg {
         match count {
             0 => self.reg(a),

@@ -1,6 +1,6 @@
 //! Moves between scalars, vectors and their parts.
 
-use hemi_ir::{Imm, Opcode, Type, Value, ValueDef};
+use hemi_ir::{Opcode, Type, Value, ValueDef};
 use hemi_microarch::Feature;
 use smallvec::SmallVec;
 
@@ -173,15 +173,6 @@ impl Select<'_> {
         let lanes = (16 / ty.bytes()) as usize;
         let pattern = Pattern::new(16, ty.bytes(), |to| Some(if to == index as usize { lanes } else { to }));
         self.permute(reg.into(), scalar.into(), pattern, ty.is_float())
-    }
-
-    /// The two operands of a shuffle that puts one after the other.
-    pub(super) fn as_concatenation(&self, value: Value) -> Option<[Value; 2]> {
-        let data = self.func.def_data(value)?;
-        let Imm::Shuffle(indices) = &data.imm else { return None };
-        let whole = indices.len() == 2 * self.ty(data.args[0]).lanes();
-        (whole && indices.iter().zip(0..).all(|(&index, expected)| index == expected))
-            .then(|| [data.args[0], data.args[1]])
     }
 
     pub(super) fn shuffle(&mut self, result: Value, [a, b]: [Value; 2], indices: &[u16]) -> Reg {

@@ -267,20 +267,8 @@ impl Select<'_> {
         old
     }
 
-    /// Selects an instruction that moves or reads the stack pointer.
     pub(super) fn stack_op(&mut self, data: &InstData) -> Reg {
-        self.code.needs.dynamic = true;
-        let result = self.new_reg(Type::PTR);
-        let (inst, operands): (_, &[Operand]) = match (data.opcode, &data.imm) {
-            (Opcode::StackSave, _) => (Inst::StackSave, &[Operand::write(result)]),
-            (_, Imm::Align(align)) => (
-                Inst::StackAlloc(align.bytes() as u32),
-                &[Operand::write(result), Operand::read_late(self.reg(data.args[0]))],
-            ),
-            _ => (Inst::StackRestore, &[Operand::read(self.reg(data.args[0]))]),
-        };
-        self.emit(inst, operands, Traits::BARRIER | Traits::FRAME, Cost::of(Class::IntAlu));
-        result
+        self.move_stack(data, Inst::StackAlloc, Inst::StackSave, Inst::StackRestore)
     }
 
     pub(super) fn thread_local(&mut self, symbol: Value) -> Reg {

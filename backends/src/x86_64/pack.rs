@@ -61,18 +61,6 @@ impl Select<'_> {
         deepest
     }
 
-    /// The value of which `value` is the clamp to `low..=high`, as signed numbers.
-    fn unclamped(&self, value: Value, low: i128, high: i128) -> Option<Value> {
-        let under = |opcode, bound, value| {
-            let [inner, constant] = self.func.operands_of(opcode, value)?;
-            (self.func.as_signed(constant) == Some(bound)).then_some(inner)
-        };
-        let raised = |value| under(Opcode::SMax, low, value);
-        let capped = |value| under(Opcode::SMin, high, value);
-        let capped_unsigned = || under(Opcode::UMin, high, value).filter(|_| low == 0);
-        capped(value).or_else(capped_unsigned).and_then(raised).or_else(|| raised(value).and_then(capped))
-    }
-
     /// Selects a truncation, or a concatenation of them if it can be packed.
     pub(super) fn truncate(&mut self, root: Value) -> Option<Reg> {
         let (mut leaves, flags) = self.leaves(root)?;

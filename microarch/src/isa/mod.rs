@@ -1,6 +1,7 @@
 //! For each architecture, the contract between the legalizer and the back end: the types that
 //! registers hold, and the shapes that are selected, with the micro-operations that they become.
 
+mod aarch64;
 mod riscv64;
 mod scalar;
 mod source;
@@ -50,7 +51,7 @@ pub(crate) fn of(arch: Arch) -> &'static Isa {
         Arch::C => &source::C,
         Arch::Spirv => &scalar::ISA,
         Arch::X86_64 => &x86_64::ISA,
-        Arch::Aarch64 => &scalar::ISA,
         Arch::Riscv64 => &riscv64::ISA,
+        Arch::Aarch64 => &aarch64::ISA,
     }
 }
