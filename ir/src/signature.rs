@@ -34,6 +34,14 @@ pub enum Passing {
     StructReturn,
     /// This `i64` and the next are the low and high halves of an `i128`, and travel as one.
     LowHalf,
+    /// This parameter and those after it, all of one type, are the members of one aggregate. Where the
+    /// convention never divides such a one, they all take registers, or all lie side by side on the stack.
+    Members {
+        /// How many there are, with this one.
+        count: u8,
+        /// The alignment of the whole on the stack.
+        align: Align,
+    },
 }
 
 /// A parameter or result of a function.

@@ -26,6 +26,8 @@ pub struct Layout {
     pub(super) value: Option<(Type, Extension)>,
     /// Each distinct scalar and vector within, with its offset, unless the whole is too large for registers.
     pub(super) leaves: Arc<[(u64, Type)]>,
+    /// Whether it is a union, or one lies within.
+    pub(super) has_union: bool,
 }
 
 impl Layout {
@@ -43,7 +45,14 @@ impl Layout {
         let size = u64::from(ty.bytes()).next_power_of_two();
         let extension = if ty == Type::I8 || ty == Type::I16 { extension } else { Extension::None };
         let align = Align::new(size).unwrap_or(Align::ONE);
-        Layout { size, align, offsets: [].into(), value: Some((ty, extension)), leaves: [(0, ty)].into() }
+        Layout {
+            size,
+            align,
+            offsets: [].into(),
+            value: Some((ty, extension)),
+            leaves: [(0, ty)].into(),
+            has_union: false,
+        }
     }
 
     /// A struct of these fields, each at its own alignment.
@@ -58,7 +67,7 @@ impl Layout {
 
     /// A union of these members.
     pub fn union(members: &[Layout]) -> Layout {
-        Layout::aggregate(members, largest_align(members), |_, _| 0)
+        Layout { has_union: true, ..Layout::aggregate(members, largest_align(members), |_, _| 0) }
     }
 
     /// An array. As an argument it stands for a struct that holds it, since C passes no bare array.
@@ -86,7 +95,8 @@ impl Layout {
         }
         leaves.sort_unstable();
         leaves.dedup();
-        Layout { size, align, offsets: offsets.into(), value: None, leaves: leaves.into() }
+        let has_union = fields.iter().any(|field| field.has_union);
+        Layout { size, align, offsets: offsets.into(), value: None, leaves: leaves.into(), has_union }
     }
 
     /// `sizeof`. It saturates.

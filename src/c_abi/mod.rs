@@ -4,15 +4,17 @@
 //! writes the rest in plain IR as a function is built, so that the passes see through it: an aggregate that
 //! travels in registers is copied through a stack slot, which promotion then removes.
 
+mod aapcs;
 mod layout;
+mod riscv;
 mod system_v;
 
+use hemi_microarch::{Arch, Feature};
 pub use layout::Layout;
-use system_v::{INTEGER_REGISTERS, Piece, VECTOR_REGISTERS, classify, demand};
 
 use crate::{
-    Align, Error, FunctionBuilder, IntCond, Linkage, Module, Param, Passing, Result, Signature, Symbol,
-    Target, Type, Value,
+    Align, Error, Extension, FunctionBuilder, IntCond, Linkage, Module, Param, Passing, Result, Signature,
+    Symbol, Target, Type, Value,
 };
 
 /// The size of the largest argument, which is copied to the stack.
@@ -44,9 +46,21 @@ const LARGEST_ARGUMENT: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct CAbi {
     triple: String,
-    /// In bytes.
-    widest_register: u64,
+    rules: Rules,
+    /// The size in bytes of the largest vector that can be passed.
+    widest_vector: u64,
 }
+
+#[derive(Clone, Copy, Debug)]
+enum Rules {
+    SystemV,
+    Aapcs,
+    /// With the size of the floats that float registers pass.
+    Riscv(u32),
+}
+
+/// What one register holds, and from which offset.
+type Piece = (u64, Type);
 
 /// The type of a C function: how to define one, and how to call one.
 #[derive(Clone, Debug)]
@@ -62,7 +76,12 @@ enum Route {
     /// As a value of the IR, which the back end places.
     Value,
     Registers(Vec<Piece>),
+    /// In registers if enough are free, and else side by side on the stack, which the back end decides.
+    Members(Vec<Piece>),
+    /// As a copy on the stack; a result, in the caller's memory.
     Memory,
+    /// As the address of a copy that the caller makes.
+    Reference,
 }
 
 impl CAbi {
@@ -70,13 +89,17 @@ impl CAbi {
     ///
     /// # Errors
     ///
-    /// If hemi generates no code for the target.
+    /// If the target is not x86-64, aarch64 or riscv64.
     pub fn new(target: &Target) -> Result<CAbi> {
         let model = &target.model().0;
-        if model.arch != hemi_microarch::Arch::X86_64 {
-            return Err(Error::new(format!("hemi does not know the C ABI of {target}")));
-        }
-        Ok(CAbi { triple: target.to_string(), widest_register: (model.registers().vector_bits / 8).into() })
+        let (rules, widest_vector) = match model.arch {
+            Arch::X86_64 => (Rules::SystemV, (model.registers().vector_bits / 8).into()),
+            Arch::Aarch64 => (Rules::Aapcs, (model.registers().vector_bits / 8).into()),
+            Arch::Riscv64 if model.has(Feature::D) => (Rules::Riscv(8), 16),
+            Arch::Riscv64 => (Rules::Riscv(if model.has(Feature::F) { 4 } else { 0 }), 16),
+            _ => return Err(Error::new(format!("hemi does not know the C ABI of {target}"))),
+        };
+        Ok(CAbi { triple: target.to_string(), rules, widest_vector })
     }
 
     /// The type of a function with these parameters and this result.
@@ -101,7 +124,11 @@ impl CAbi {
 
     /// The layout of `va_list`. [`FunctionBuilder::va_start`] fills one, and copying its bytes is `va_copy`.
     pub fn va_list(&self) -> Layout {
-        system_v::va_list()
+        match self.rules {
+            Rules::SystemV => system_v::va_list(),
+            Rules::Aapcs => aapcs::va_list(),
+            Rules::Riscv(_) => Layout::of(Type::PTR),
+        }
     }
 
     /// Takes the next argument from the `va_list` at `list`. An aggregate lasts until this place runs again.
@@ -113,14 +140,22 @@ impl CAbi {
     pub fn va_arg(&self, b: &mut FunctionBuilder<'_>, list: Value, layout: &Layout) -> Result<Value> {
         self.check(layout)?;
         let copy = temporary(b, layout);
-        system_v::va_arg(b, list, layout, copy);
+        match (self.rules, self.route(layout, true, &mut [0; 2])) {
+            (_, Route::Reference) => {
+                let address = self.va_arg(b, list, &Layout::of(Type::PTR))?;
+                b.memcopy(copy, address, layout.size());
+            }
+            (Rules::SystemV, _) => system_v::va_arg(b, list, layout, copy),
+            (Rules::Aapcs, _) => aapcs::va_arg(b, list, layout, copy),
+            (Rules::Riscv(_), _) => take_from_stack(b, list, layout, copy),
+        }
         Ok(value_at(b, layout, copy))
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {
         let fills_register = |ty: Type| {
             let size = u64::from(ty.bytes());
-            !ty.is_bool() && size.is_power_of_two() && (8..=self.widest_register).contains(&size)
+            !ty.is_bool() && size.is_power_of_two() && (8..=self.widest_vector).contains(&size)
         };
         match layout.leaves.iter().find(|&&(_, ty)| ty.is_vector() && !fills_register(ty)) {
             Some((_, ty)) => Err(Error::new(format!(
@@ -133,6 +168,40 @@ impl CAbi {
         }
     }
 
+    /// The route of a value, which takes from the `free` integer and float registers.
+    fn route(&self, layout: &Layout, is_variable: bool, free: &mut [usize; 2]) -> Route {
+        match self.rules {
+            // The registers that a variadic function saves have 16 bytes.
+            Rules::SystemV => {
+                system_v::route(layout, if is_variable { 16 } else { self.widest_vector }, free)
+            }
+            Rules::Aapcs => aapcs::route(layout),
+            Rules::Riscv(float_bytes) => {
+                riscv::route(layout, if is_variable { 0 } else { float_bytes }, free)
+            }
+        }
+    }
+
+    fn params(&self, route: &Route, layout: &Layout) -> Vec<Param> {
+        match (route, layout.value) {
+            (Route::Value, Some((ty, extension))) => {
+                let mut param = Param::from(ty);
+                let always_signed = ty == Type::I32 && matches!(self.rules, Rules::Riscv(_));
+                param.extension = if always_signed { Extension::Sign } else { extension };
+                vec![param]
+            }
+            (Route::Registers(pieces) | Route::Members(pieces), _) => {
+                let mut params: Vec<Param> = pieces.iter().map(|&(_, ty)| ty.into()).collect();
+                if let (Route::Members(_), Some(first)) = (route, params.first_mut()) {
+                    first.passing = Passing::Members { count: pieces.len() as u8, align: layout.align() };
+                }
+                params
+            }
+            (Route::Reference, _) => vec![Type::PTR.into()],
+            _ => vec![pointer(Passing::ByValue { size: layout.size() as u32, align: layout.align() })],
+        }
+    }
+
     fn lower(
         &self,
         fixed: &[Layout],
@@ -142,27 +211,25 @@ impl CAbi {
         let all = || fixed.iter().chain(extra.unwrap_or_default());
         all().chain(result).try_for_each(|layout| self.check(layout))?;
         let mut signature = Signature::default();
-        let mut free = [INTEGER_REGISTERS, VECTOR_REGISTERS];
+        let mut free = if let Rules::Riscv(_) = self.rules { riscv::REGISTERS } else { system_v::REGISTERS };
         let result = result.map(|layout| {
-            let route = Route::of(layout, classify(layout, self.widest_register), true);
+            let route = match self.route(layout, false, &mut free.clone()) {
+                Route::Reference => Route::Memory,
+                Route::Members(pieces) => Route::Registers(pieces),
+                route => route,
+            };
             if let Route::Memory = route {
                 signature.params.push(pointer(Passing::StructReturn));
                 free[0] -= 1;
             } else {
-                signature.results = route.params(layout);
+                signature.results = self.params(&route, layout);
             }
             (layout.clone(), route)
         });
         let (mut params, mut fixed_count) = (Vec::new(), signature.params.len());
         for (index, layout) in all().enumerate() {
-            // The registers that a variadic function saves have 16 bytes.
-            let pieces = classify(layout, if index < fixed.len() { self.widest_register } else { 16 });
-            let left = pieces.as_deref().map(demand).and_then(|[integers, vectors]| {
-                Some([free[0].checked_sub(integers)?, free[1].checked_sub(vectors)?])
-            });
-            free = left.unwrap_or(free);
-            let route = Route::of(layout, pieces, left.is_some());
-            signature.params.extend(route.params(layout));
+            let route = self.route(layout, index >= fixed.len(), &mut free);
+            signature.params.extend(self.params(&route, layout));
             params.push((layout.clone(), route));
             if index < fixed.len() {
                 fixed_count = signature.params.len();
@@ -174,47 +241,27 @@ impl CAbi {
 }
 
 impl Route {
-    fn of(layout: &Layout, pieces: Option<Vec<Piece>>, registers_are_free: bool) -> Route {
-        match pieces {
-            Some(_) if layout.value.is_some() => Route::Value,
-            Some(pieces) if registers_are_free => Route::Registers(pieces),
-            _ => Route::Memory,
-        }
-    }
-
-    fn params(&self, layout: &Layout) -> Vec<Param> {
-        match (self, layout.value) {
-            (Route::Value, Some((ty, extension))) => {
-                let mut param = Param::from(ty);
-                param.extension = extension;
-                vec![param]
-            }
-            (Route::Registers(pieces), _) => pieces.iter().map(|&(_, ty)| ty.into()).collect(),
-            _ => vec![pointer(Passing::ByValue { size: layout.size() as u32, align: layout.align() })],
-        }
-    }
-
     /// The values of the IR that stand for one of C.
     #[track_caller]
     fn send(&self, b: &mut FunctionBuilder<'_>, layout: &Layout, value: Value) -> Vec<Value> {
-        match self {
-            Route::Registers(pieces) => {
-                // A whole eightbyte may reach past the value's own end.
-                let copy = temporary(b, layout);
-                b.memcopy(copy, value, layout.size());
-                let load = |&(offset, ty): &Piece| {
-                    let address = b.ptradd(copy, offset);
-                    b.load(ty, address)
-                };
-                pieces.iter().map(load).collect()
-            }
-            Route::Memory if layout.value.is_some() => {
-                let copy = temporary(b, layout);
-                b.store(copy, value);
-                vec![copy]
-            }
-            _ => vec![value],
+        if matches!((self, layout.value), (Route::Value, _) | (Route::Memory, None)) {
+            return vec![value];
         }
+        // A whole eightbyte may reach past the value's own end.
+        let copy = temporary(b, layout);
+        match layout.value {
+            Some(_) => b.store(copy, value),
+            None => b.memcopy(copy, value, layout.size()),
+        }
+        let (Route::Registers(pieces) | Route::Members(pieces)) = self else { return vec![copy] };
+        let load = |&(offset, ty): &Piece| {
+            let (address, piece) = (b.ptradd(copy, offset), Layout::of(ty));
+            // A packed struct may hold it anywhere.
+            let aligned = temporary(b, &piece);
+            b.memcopy(aligned, address, piece.size());
+            value_at(b, &piece, aligned)
+        };
+        pieces.iter().map(load).collect()
     }
 
     #[track_caller]
@@ -224,17 +271,19 @@ impl Route {
         layout: &Layout,
         values: &mut impl Iterator<Item = Value>,
     ) -> Option<Value> {
-        let Route::Registers(pieces) = self else {
-            return values
-                .next()
-                .map(|value| if let Route::Memory = self { value_at(b, layout, value) } else { value });
+        let (Route::Registers(pieces) | Route::Members(pieces)) = self else {
+            let value = values.next()?;
+            return Some(if let Route::Value = self { value } else { value_at(b, layout, value) });
         };
         let copy = temporary(b, layout);
-        for &(offset, _) in pieces {
-            let address = b.ptradd(copy, offset);
-            b.store(address, values.next()?);
+        for &(offset, ty) in pieces {
+            let (address, aligned) = (b.ptradd(copy, offset), temporary(b, &Layout::of(ty)));
+            let value = values.next()?;
+            let value = if ty.is_bool() { b.zext(value, Type::I8) } else { value };
+            b.store(aligned, value);
+            b.memcopy(address, aligned, ty.bytes());
         }
-        Some(copy)
+        Some(value_at(b, layout, copy))
     }
 }
 
@@ -332,6 +381,21 @@ fn pointer(passing: Passing) -> Param {
     let mut param = Param::from(Type::PTR);
     param.passing = passing;
     param
+}
+
+/// Copies a variable argument from where the pointer at `cursor` points, and moves that past it.
+#[track_caller]
+fn take_from_stack(b: &mut FunctionBuilder<'_>, cursor: Value, layout: &Layout, copy: Value) {
+    let mut next = b.load(Type::PTR, cursor);
+    if layout.align().bytes() > 8 {
+        let (address, zero) = (b.bitcast(next, Type::I64), b.constant(Type::I64, 0));
+        let negated = b.sub(zero, address);
+        let padding = b.and(negated, layout.align().bytes() - 1);
+        next = b.ptradd(next, padding);
+    }
+    b.memcopy(copy, next, layout.size());
+    let after = b.ptradd(next, layout.size().next_multiple_of(8));
+    b.store(cursor, after);
 }
 
 /// Stack space for whole eightbytes of a checked layout.

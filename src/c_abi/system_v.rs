@@ -1,14 +1,12 @@
 //! The x86-64 System V rules: which eightbytes of a value travel in which registers, and `va_arg`.
 
-use super::Layout;
 use super::layout::LARGEST_IN_REGISTERS;
+use super::{Layout, Piece, Route, take_from_stack};
 use crate::{FunctionBuilder, IntCond, Type, Value};
 
-pub const INTEGER_REGISTERS: usize = 6;
-pub const VECTOR_REGISTERS: usize = 8;
-
-/// What one register holds, and from which offset. An `i64` takes an integer register.
-pub type Piece = (u64, Type);
+const INTEGER_REGISTERS: usize = 6;
+const VECTOR_REGISTERS: usize = 8;
+pub const REGISTERS: [usize; 2] = [INTEGER_REGISTERS, VECTOR_REGISTERS];
 
 /// An eightbyte that holds several things takes the last of their classes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +18,7 @@ enum Class {
 }
 
 /// The registers that a value takes if enough are free, or `None` if it always goes in memory.
-pub fn classify(layout: &Layout, widest_register: u64) -> Option<Vec<Piece>> {
+fn classify(layout: &Layout, widest_register: u64) -> Option<Vec<Piece>> {
     if layout.size() > widest_register.clamp(16, LARGEST_IN_REGISTERS) {
         return None;
     }
@@ -60,9 +58,24 @@ pub fn classify(layout: &Layout, widest_register: u64) -> Option<Vec<Piece>> {
 }
 
 /// How many integer registers and how many vector registers the pieces take.
-pub fn demand(pieces: &[Piece]) -> [usize; 2] {
+fn demand(pieces: &[Piece]) -> [usize; 2] {
     let integers = pieces.iter().filter(|&&(_, ty)| ty == Type::I64).count();
     [integers, pieces.len() - integers]
+}
+
+/// The route of a value, which takes from the `free` registers.
+pub fn route(layout: &Layout, widest_register: u64, free: &mut [usize; 2]) -> Route {
+    let Some(pieces) = classify(layout, widest_register) else { return Route::Memory };
+    let [integers, vectors] = demand(&pieces);
+    let fits = integers <= free[0] && vectors <= free[1];
+    if fits {
+        *free = [free[0] - integers, free[1] - vectors];
+    }
+    match layout.value {
+        Some(_) => Route::Value,
+        None if fits => Route::Registers(pieces),
+        None => Route::Memory,
+    }
 }
 
 /// The offsets of the next integer and vector in the save area, the next argument on the stack, and the area.
@@ -76,18 +89,7 @@ pub fn va_arg(b: &mut FunctionBuilder<'_>, list: Value, layout: &Layout, copy: V
     const INTEGERS_END: usize = 8 * INTEGER_REGISTERS;
     const VECTORS_END: usize = INTEGERS_END + 16 * VECTOR_REGISTERS;
     let [cursors @ .., stack_field, area_field] = [0, 4, 8, 16].map(|offset| b.ptradd(list, offset));
-    let from_stack = |b: &mut FunctionBuilder<'_>| {
-        let mut next = b.load(Type::PTR, stack_field);
-        if layout.align().bytes() > 8 {
-            let (address, zero) = (b.bitcast(next, Type::I64), b.constant(Type::I64, 0));
-            let negated = b.sub(zero, address);
-            let padding = b.and(negated, layout.align().bytes() - 1);
-            next = b.ptradd(next, padding);
-        }
-        b.memcopy(copy, next, layout.size());
-        let after = b.ptradd(next, layout.size().next_multiple_of(8));
-        b.store(stack_field, after);
-    };
+    let from_stack = |b: &mut FunctionBuilder<'_>| take_from_stack(b, stack_field, layout, copy);
     let Some(pieces) = classify(layout, 16) else { return from_stack(b) };
 
     let mut offsets = cursors.map(|cursor| b.load(Type::I32, cursor));

@@ -33,6 +33,7 @@ const TAKE_A_VALUE: &[&str] = &[
     "-isysroot",
     "--sysroot",
     "-target",
+    "--target",
     "-Xclang",
     "-Xlinker",
     "-Xpreprocessor",
@@ -87,6 +88,9 @@ impl Request {
                     arguments.next().ok_or_else(|| Failure::Usage(format!("`{argument}` needs a value")))?,
                 );
             }
+            if has_value && argument.ends_with("-target") {
+                words = vec![format!("--target={}", words[1])];
+            }
             if own.is_some() {
                 request.own_options.extend(words);
                 continue;
@@ -132,6 +136,18 @@ impl Request {
 
     fn has(&self, options: &[&str]) -> bool {
         self.options.iter().any(|option| options.contains(&&**option))
+    }
+
+    /// What makes `_Float16` round after every operation. The driver knows its own option only for x86.
+    fn rounding_options(&self) -> &'static [&'static str] {
+        let target = self.options.iter().rev().find_map(|option| option.strip_prefix("--target="));
+        match target.unwrap_or(std::env::consts::ARCH).starts_with("x86") {
+            true => &["-fexcess-precision=16"],
+            false if self.options.iter().any(|option| option.starts_with("-fexcess-precision=")) => &[],
+            false => {
+                &["-Xclang", "-ffloat16-excess-precision=none", "-Xclang", "-fbfloat16-excess-precision=none"]
+            }
+        }
     }
 
     /// Where the dependency file goes, and what it says depends. clang cannot tell, as it writes to a pipe.
@@ -204,7 +220,8 @@ fn translate(source: &str, request: &Request, output: &Path) -> Result<Option<In
     let mut frontend = clang()?;
     // Line tables give hemi's errors and remarks their places in the C, and cost clang a little time.
     frontend
-        .args(["-fexcess-precision=16", "-Qunused-arguments", "-gline-tables-only"])
+        .args(request.rounding_options())
+        .args(["-Qunused-arguments", "-gline-tables-only"])
         .args(&request.options)
         .args(request.dependency_options(output));
     frontend.args(["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-o", "-", "-xc", source]);

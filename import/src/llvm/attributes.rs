@@ -1,10 +1,11 @@
 //! Attributes of functions, calls and parameters. Those that only permit optimizations which hemi does
 //! not make are skipped, so that a newer clang's additions do no harm.
 
-use hemi_ir::{Align, Extension, Flags, Inlining, Param, Passing, Type};
+use hemi_ir::{Align, Extension, Flags, Inlining, Param, Passing, Signature, Type};
 
 use super::Reader;
-use super::scanner::Result;
+use super::scanner::{Position, Result};
+use super::types::{Kind, Ty};
 
 #[derive(Clone, Copy, Default)]
 pub struct FunctionAttributes<'s> {
@@ -48,12 +49,14 @@ pub struct ParamAttributes {
     pub passing: Passing,
     pub noalias: bool,
     pub align: Option<Align>,
+    /// The alignment of the argument itself, if it goes on the stack.
+    pub stack_align: Option<Align>,
 }
 
 impl ParamAttributes {
     pub fn param(self, ty: Type) -> Param {
         let mut param = Param::from(ty);
-        if ty.is_int() && ty.bits() < 32 && !ty.is_vector() {
+        if ty.is_int() && ty.bits() <= 32 && !ty.is_vector() {
             param.extension = self.extension;
         }
         (param.passing, param.noalias) = (self.passing, self.noalias);
@@ -157,6 +160,11 @@ impl<'s> Reader<'s> {
                 "zeroext" => found.extension = Extension::Zero,
                 "noalias" => found.noalias = true,
                 "align" => found.align = Some(self.alignment()?),
+                "alignstack" => {
+                    self.scan.expect(b'(')?;
+                    found.stack_align = Some(self.alignment()?);
+                    self.scan.expect(b')')?;
+                }
                 "byval" => {
                     self.scan.expect(b'(')?;
                     copied = Some((self.ty()?, start));
@@ -185,6 +193,26 @@ impl<'s> Reader<'s> {
             found.passing = Passing::ByValue { size, align: found.align.unwrap_or(self.types.align(ty)) };
         }
         Ok(found)
+    }
+
+    /// Adds the parameters for an argument. On aarch64 an array stands for an aggregate that is never divided.
+    pub(super) fn add_params(
+        &self,
+        signature: &mut Signature,
+        ty: Ty,
+        attributes: ParamAttributes,
+        at: Position,
+    ) -> Result<()> {
+        let (first, parts) = (signature.params.len(), self.types.parts(ty, at)?);
+        signature.params.extend(parts.iter().map(|part| attributes.param(part.ty)));
+        let is_arm = self.module.triple.as_deref().is_some_and(|triple| triple.starts_with("aarch64"));
+        if let (&Kind::Array(member, 1..=4), true) = (&self.types[ty].kind, is_arm)
+            && self.types[member].single.is_some()
+        {
+            let align = attributes.stack_align.unwrap_or(self.types.align(ty));
+            signature.params[first].passing = Passing::Members { count: parts.len() as u8, align };
+        }
+        Ok(())
     }
 
     pub(super) fn alignment(&mut self) -> Result<Align> {

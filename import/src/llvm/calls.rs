@@ -68,9 +68,7 @@ impl Body<'_, '_> {
             }
             self.extend_odd_width(argument.ty, argument.attributes, &mut argument.values);
             let attributes = ParamAttributes { noalias: false, ..argument.attributes };
-            signature
-                .params
-                .extend(argument.values.iter().map(|&value| attributes.param(self.func.ty(value))));
+            self.reader.add_params(&mut signature, argument.ty, attributes, self.start)?;
             values.extend_from_slice(&argument.values);
         }
         signature.fixed_params = signature.fixed_params.or(fixed_count.map(|_| values.len()));

@@ -239,9 +239,7 @@ impl<'s> Reader<'s> {
             let start = self.scan.position();
             let ty = self.ty()?;
             let attributes = self.param_attributes()?;
-            signature
-                .params
-                .extend(self.types.parts(ty, start)?.iter().map(|part| attributes.param(part.ty)));
+            self.add_params(signature, ty, attributes, start)?;
             params.push((ty, if self.scan.peek() == b'%' { Some(self.scan.name(b'%')?) } else { None }));
         }
         Ok(params)

@@ -47,6 +47,7 @@ mod codes {
     pub const BY_VALUE: u8 = 1;
     pub const STRUCT_RETURN: u8 = 2;
     pub const LOW_HALF: u8 = 3;
+    pub const MEMBERS: u8 = 4;
 
     // The values that belong to no block.
     pub const SPLAT: u8 = 0;

@@ -219,6 +219,7 @@ impl Reader<'_> {
             codes::DIRECT => Passing::Direct,
             codes::STRUCT_RETURN => Passing::StructReturn,
             codes::LOW_HALF => Passing::LowHalf,
+            codes::MEMBERS => Passing::Members { count: self.number()?, align: self.align()? },
             codes::BY_VALUE => Passing::ByValue { size: self.number()?, align: self.align()? },
             _ => return in_range(None),
         };

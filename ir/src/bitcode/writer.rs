@@ -211,6 +211,11 @@ impl Writer<'_> {
                 self.number(size);
                 self.align(align);
             }
+            Passing::Members { count, align } => {
+                self.number(codes::MEMBERS);
+                self.number(count);
+                self.align(align);
+            }
         }
     }
 }

@@ -372,7 +372,15 @@ impl<'m> Machine<'_, 'm> {
         }
         let va_list = match func.signature.fixed_params {
             Some(fixed) => {
-                Some(varargs::spill(&mut self.world.memory, &mut self.objects, passed, &args, fixed)?)
+                let convention = varargs::Convention::of(self.world.module.triple.as_deref());
+                Some(varargs::spill(
+                    &mut self.world.memory,
+                    &mut self.objects,
+                    passed,
+                    &args,
+                    fixed,
+                    convention,
+                )?)
             }
             None => None,
         };

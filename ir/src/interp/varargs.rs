@@ -1,5 +1,5 @@
-//! Variable arguments, laid out as in the System V x86-64 ABI (section 3.5.7), because C frontends
-//! turn `va_arg` into plain loads from a `va_list`.
+//! Variable arguments, laid out as the C ABI of the module's triple has them, because C frontends turn
+//! `va_arg` into plain loads from a `va_list`. Without a triple it is the System V x86-64 ABI (section 3.5.7).
 
 use super::memory::Role;
 use super::{Datum, Fault, Memory};
@@ -9,8 +9,28 @@ use crate::{Align, Param, Passing};
 const GENERAL_END: u32 = 48;
 const VECTOR_END: u32 = GENERAL_END + 8 * 16;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Convention {
+    SystemV,
+    /// Its list says that no register is left, so that all arguments come from the stack.
+    Aapcs,
+    /// Its list is one pointer.
+    Riscv,
+}
+
+impl Convention {
+    pub fn of(triple: Option<&str>) -> Convention {
+        match triple.and_then(|triple| triple.split('-').next()) {
+            Some("aarch64" | "arm64") => Convention::Aapcs,
+            Some("riscv64" | "riscv64gc") => Convention::Riscv,
+            _ => Convention::SystemV,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct VaList {
+    convention: Convention,
     general_offset: u32,
     vector_offset: u32,
     overflow_area: u64,
@@ -20,7 +40,12 @@ pub(super) struct VaList {
 impl VaList {
     pub fn bytes(self) -> Vec<u8> {
         let offsets = u64::from(self.general_offset) | u64::from(self.vector_offset) << 32;
-        [offsets, self.overflow_area, self.save_area].map(u64::to_le_bytes).concat()
+        let words: &[u64] = match self.convention {
+            Convention::SystemV => &[offsets, self.overflow_area, self.save_area],
+            Convention::Aapcs => &[self.overflow_area, 0, 0, 0],
+            Convention::Riscv => &[self.overflow_area],
+        };
+        words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 }
 
@@ -32,16 +57,32 @@ pub(super) fn spill(
     params: &[Param],
     args: &[Datum],
     fixed: usize,
+    convention: Convention,
 ) -> Result<VaList, Fault> {
     const STACK: u64 = (VECTOR_END as u64).next_multiple_of(64);
-    let mut next =
-        VaList { general_offset: 0, vector_offset: GENERAL_END, overflow_area: STACK, save_area: 0 };
+    let mut next = VaList {
+        convention,
+        general_offset: 0,
+        vector_offset: GENERAL_END,
+        overflow_area: STACK,
+        save_area: 0,
+    };
     let mut states = vec![next];
     let mut offsets: Vec<u64> = Vec::new();
+    // The parameters before this one lie directly behind another.
+    let mut joined_until = 0;
     for (index, param) in params.iter().enumerate() {
+        let is_joined = index < joined_until;
         let (size, align) = match param.passing {
             Passing::ByValue { size, align } => (size, align.bytes()),
-            Passing::LowHalf => (16, 16),
+            Passing::LowHalf => {
+                joined_until = index + 2;
+                (16, 16)
+            }
+            Passing::Members { count, align } if convention == Convention::Aapcs => {
+                joined_until = index + usize::from(count);
+                (u32::from(count) * param.ty.bytes(), align.bytes().min(16))
+            }
             _ => (param.ty.bytes(), param.ty.bytes().next_power_of_two().into()),
         };
         let in_vector = param.ty.is_vector() || param.ty.is_float() && size > 1;
@@ -49,9 +90,11 @@ pub(super) fn spill(
             true => (&mut next.vector_offset, 16, VECTOR_END),
             false => (&mut next.general_offset, size.next_multiple_of(8), GENERAL_END),
         };
-        offsets.push(if index > 0 && params[index - 1].passing == Passing::LowHalf {
-            offsets[index - 1] + 8
-        } else if !matches!(param.passing, Passing::ByValue { .. }) && size <= 16 && *register + step <= end {
+        let has_registers =
+            convention == Convention::SystemV && !matches!(param.passing, Passing::ByValue { .. });
+        offsets.push(if is_joined {
+            offsets[index - 1] + u64::from(param.ty.bytes())
+        } else if has_registers && size <= 16 && *register + step <= end {
             std::mem::replace(register, *register + step).into()
         } else {
             let offset = next.overflow_area.next_multiple_of(align);

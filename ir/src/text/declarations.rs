@@ -154,6 +154,11 @@ fn param(tokens: &mut Tokens) -> Result<Param> {
             "noalias" => param.noalias = true,
             "sret" => param.passing = Passing::StructReturn,
             "low_half" => param.passing = Passing::LowHalf,
+            "members" => {
+                let count = tokens.number("a number of members")?;
+                tokens.require("align")?;
+                param.passing = Passing::Members { count, align: tokens.align()? };
+            }
             "byval" => {
                 let size = tokens.number("a size in bytes")?;
                 tokens.require("align")?;

@@ -207,6 +207,7 @@ impl<'a> Printer<'a> {
         match param.passing {
             Passing::Direct => {}
             Passing::ByValue { size, align } => put!(self.out, " byval {size} align {}", align.bytes()),
+            Passing::Members { count, align } => put!(self.out, " members {count} align {}", align.bytes()),
             Passing::StructReturn => self.out.push_str(" sret"),
             Passing::LowHalf => self.out.push_str(" low_half"),
         }

@@ -33,6 +33,13 @@ pub fn signature(signature: &Signature) -> Result {
                     ty == Type::PTR && what == "parameter",
                     "{what} {number} cannot be `byval` or `sret`: only a ptr parameter can"
                 ),
+                Passing::Members { count, .. } => {
+                    let others = list.get(index + 1..index + usize::from(count));
+                    ensure!(
+                        others.is_some_and(|others| others.iter().all(|&other| other == ty.into())),
+                        "{what} {number} starts {count} members, so that many must be plain {ty}"
+                    );
+                }
                 Passing::LowHalf => ensure!(
                     ty == Type::I64 && list.get(index + 1) == Some(&Type::I64.into()),
                     "{what} {number} is a low half, so it and the next must be i64"
