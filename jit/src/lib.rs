@@ -10,6 +10,7 @@ pub mod cranelift;
 mod entry_points;
 mod guarded;
 mod image;
+mod instruction_cache;
 mod mapping;
 mod plan;
 mod process;

@@ -3,6 +3,8 @@
 use std::io;
 use std::ops::Range;
 
+use crate::instruction_cache;
+
 pub(crate) fn page_bytes() -> usize {
     // SAFETY: `sysconf` only reads a setting.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -57,6 +59,7 @@ impl Mapping {
         let pointer = std::ptr::with_exposed_provenance_mut(self.start + part.start);
         // SAFETY: the pages are the mapping's own, and no slice of them is borrowed or will be again.
         match unsafe { libc::mprotect(pointer, part.len(), access) } {
+            0 if executable => instruction_cache::publish(self.start + part.start..self.start + part.end),
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }

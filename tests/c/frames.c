@@ -19,7 +19,10 @@ NOINLINE static long unwinds(void *data, long a, long b, long c, long d, long e,
     int found = 0;
     _Unwind_Backtrace(step, &found);
     *(volatile char *)data += 1;
-    return found * 1000 + a + b + c + d + e + f + g;
+    // The caller must have kept the stack aligned, as this slot's address assumes.
+    _Alignas(16) char slot;
+    char *volatile address = &slot;
+    return (uintptr_t)address % 16 * 100000 + found * 1000 + a + b + c + d + e + f + g;
 }
 
 #define WALK(data) unwinds(data, seven, seven, seven, seven, seven, seven, seven)

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::{clang, hemi, root, succeed};
+use crate::foreign::Foreign;
+use crate::{c_files, clang, foreign_linux, hemi, launch, root, succeed};
 
 const FLAGS: [&str; 4] = ["-w", "-O2", "-ffp-contract=off", "-fPIC"];
 
@@ -28,6 +29,9 @@ const TYPES: &[(&str, &[&str])] = &[
     ("struct { _Float16 x, y; int n; }", &["@.x", "@.y", "@.n"]),
     ("struct { double x; long n; }", &["@.x", "@.n"]),
     ("struct { long a, b; }", &["@.a", "@.b"]),
+    ("struct { double a[4]; }", &["@.a[0]", "@.a[3]"]),
+    ("struct { float x; int n; }", &["@.x", "@.n"]),
+    ("struct { _Alignas(16) float x; float y, z, w; }", &["@.x", "@.w"]),
     ("struct { int a[7]; }", &["@.a[0]", "@.a[6]"]),
     ("struct { _Alignas(64) char a[3]; }", &["@.a[0]", "@.a[2]"]),
     ("struct { char a[1001]; }", &["@.a[0]", "@.a[1000]"]),
@@ -36,7 +40,7 @@ const TYPES: &[(&str, &[&str])] = &[
 const FIRST_UNPROMOTED: usize = 3;
 
 /// The C of some functions, and of a `main` that calls them. Both print the values that differ.
-fn callees_and_caller(mut seed: u64) -> [String; 2] {
+fn callees_and_caller(mut seed: u64, is_x86: bool) -> [String; 2] {
     let mut below = |limit: usize| {
         seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (seed >> 33) as usize % limit
@@ -51,9 +55,9 @@ fn callees_and_caller(mut seed: u64) -> [String; 2] {
         let mut pick = |index: usize| loop {
             let ty = below(TYPES.len());
             // In a variadic function LLVM passes even a named 32-byte vector on the stack, against the ABI.
-            let disputed = index < fixed && TYPES[ty].0.contains("size(32)");
+            let disputed = is_x86 && index < fixed && TYPES[ty].0.contains("size(32)");
             // Clang 19 splits an `__int128` between the last register and the stack, also against it.
-            let may_split = (2..count).contains(&index) && TYPES[ty].0 == "__int128";
+            let may_split = is_x86 && (2..count).contains(&index) && TYPES[ty].0 == "__int128";
             if !may_split
                 && (fixed == count || index == count || !disputed && (index + 1 < fixed || !promoted(ty)))
             {
@@ -112,7 +116,7 @@ fn random_signatures_pass_between_hemi_and_clang() {
     let path = |name: &str| folder.path().join(name);
     for (seed, arch, level) in [(1, "-march=x86-64", "-O0"), (2, "-march=x86-64-v3", "-O2")] {
         let sides = ["callees", "caller"];
-        for (side, source) in sides.into_iter().zip(callees_and_caller(seed)) {
+        for (side, source) in sides.into_iter().zip(callees_and_caller(seed, true)) {
             std::fs::write(path(&format!("{side}.c")), source).unwrap();
         }
         for [ours, theirs] in [sides, [sides[1], sides[0]]] {
@@ -124,6 +128,92 @@ fn random_signatures_pass_between_hemi_and_clang() {
             assert_eq!(printed, "60 calls", "hemi compiles the {ours} for {arch}");
         }
     }
+}
+
+/// Without a feature for it, riscv64 needs library routines for `_Float16` that gcc 12's lacks.
+fn cross_flags(row: Foreign) -> Vec<String> {
+    let halves = (row.arch() == "riscv64").then(|| "-march=rv64gc_zfh".to_owned());
+    [format!("--target={}", row.0), "-fuse-ld=lld".to_owned()].into_iter().chain(halves).collect()
+}
+
+#[test]
+fn random_signatures_pass_between_hemi_and_clang_on_other_targets() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    for (row, seed) in foreign_linux().zip(3..) {
+        let (sides, flags) = (["callees", "caller"], cross_flags(row));
+        for (side, source) in sides.into_iter().zip(callees_and_caller(seed, false)) {
+            std::fs::write(path(&format!("{side}.c")), source).unwrap();
+        }
+        for ([ours, theirs], level) in [(sides, "-O2"), ([sides[1], sides[0]], "-O0")] {
+            let options = row.options();
+            let options = [level, &options[1], &options[2]];
+            compile(&path(&format!("{ours}.c")), &[&flags[0]], &options, &path("ours.o"));
+            let inputs = [path("ours.o"), path(&format!("{theirs}.c"))];
+            succeed(clang().args(FLAGS).arg("-O1").args(&flags).args(inputs).arg("-o").arg(path("program")));
+            let printed = succeed(&mut launch(&row.target(), &path("program")));
+            assert_eq!(printed, "60 calls", "hemi compiles the {ours} for {row:?}");
+        }
+    }
+}
+
+/// Each program of `tests/c` prints what clang's build does: built by `hemi cc`, from a shared library, and from
+/// an assembled listing.
+#[test]
+fn programs_work_in_every_output_on_other_targets() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    for (row, level) in foreign_linux().zip(["-O0", "-O2"].into_iter().cycle()) {
+        let (flags, options, target) = (cross_flags(row), row.options(), row.target());
+        let build = |command: &mut Command, arguments: &str| {
+            succeed(
+                command
+                    .args(FLAGS)
+                    .args(["-fno-math-errno", level])
+                    .current_dir(&folder)
+                    .args(arguments.split(' ')),
+            )
+        };
+        let cc =
+            |arguments| build(hemi().env("CLANG", clang().get_program()).arg("cc").args(&options), arguments);
+        let run = || succeed(launch(&target, &path("program")).env("LD_LIBRARY_PATH", folder.path()));
+        for source in c_files("tests/c") {
+            std::fs::copy(&source, path("source.c")).unwrap();
+            let exact = "-Xclang -ffloat16-excess-precision=none -Xclang -fbfloat16-excess-precision=none";
+            build(clang().args(&flags), &format!("{exact} source.c -lm -o program"));
+            let expected = run();
+            cc("-g -c source.c -o code.o");
+            build(clang().args(&flags), "code.o -lm -o program");
+            assert_eq!(run(), expected, "{source:?} on {row:?}");
+            cc("-shared code.o -lm -o libcode.so -Wl,--fatal-warnings,-z,text");
+            cc("-L. -lcode -o program");
+            assert_eq!(run(), expected, "{source:?} in a shared library on {row:?}");
+            let listing = cc("-S source.c -o -");
+            assert_stack_stays_aligned(&listing);
+            std::fs::write(path("listing.s"), listing).unwrap();
+            build(clang().args(&flags), "listing.s -lm -o program");
+            assert_eq!(run(), expected, "the listing of {source:?} on {row:?}");
+        }
+    }
+}
+
+/// qemu forgives a stack pointer that is no multiple of 16. So each step by a constant is checked here, and where
+/// a register gives the new value, `frames.c` prints the alignment of what its callees find.
+fn assert_stack_stays_aligned(listing: &str) {
+    let mut steps = 0;
+    for line in listing.lines().map(str::trim).filter(|line| !line.contains("lsl #12")) {
+        let adds = ["add sp, ", "sub sp, ", "addi sp, ", "addi16sp sp, "]
+            .iter()
+            .any(|start| line.trim_start_matches("c.").starts_with(start));
+        let step = line.rsplit([' ', '#']).next().unwrap().trim_end_matches("]!").parse::<i64>();
+        if let (true, Ok(bytes)) =
+            (adds || line.contains("[sp], ") || line.contains("[sp, ") && line.ends_with('!'), step)
+        {
+            assert_eq!(bytes % 16, 0, "{line}");
+            steps += 1;
+        }
+    }
+    assert!(steps > 0, "no function has a frame in\n{listing}");
 }
 
 /// The programs run the same from a shared library, from an assembled listing and in the JIT.

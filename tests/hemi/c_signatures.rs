@@ -10,7 +10,7 @@ use hemi::{
     CAbi, Compiler, Data, FunctionBuilder, Layout, Level, Linkage, Module, Options, Target, Type, Value,
 };
 
-use crate::{clang, succeed};
+use crate::{clang, foreign, foreign_linux, launch, succeed};
 
 const ROW: u64 = 2048;
 const RESULT_ROW: usize = 20;
@@ -38,6 +38,8 @@ struct Generator {
     /// clang 19 departs from the ABI, and from gcc, on an `__int128` that finds one register left, and
     /// drops bytes of some unions of floats.
     suits_clang: bool,
+    /// gcc 12 has no `_Float16` for riscv64.
+    has_halves: bool,
 }
 
 impl Generator {
@@ -73,6 +75,9 @@ impl Generator {
             ("VECTOR(float, 32)", "f32x8"),
         ];
         let (spelling, ty) = choices[self.below(choices.len() - usize::from(self.widest_vector < 256))];
+        if spelling.contains("_Float16") && !self.has_halves {
+            return self.scalar();
+        }
         let ty = Type::from_name(ty).unwrap();
         let layout = if spelling.starts_with("unsigned") { Layout::unsigned(ty) } else { Layout::of(ty) };
         CType { name: self.name(spelling, ""), fields: vec![(0, layout.size())], layout, value: Some(ty) }
@@ -238,12 +243,20 @@ fn build(
 }
 
 fn cross_calls(mut c_compiler: Command, target: Target, level: Level, suits_clang: bool) {
-    let count = if std::env::var_os("HEMI_FULL").is_some() { 500 } else { 100 };
+    let is_x86 = target.to_string().starts_with("x86_64");
+    let count = if foreign::is_full() {
+        500
+    } else if is_x86 {
+        100
+    } else {
+        40
+    };
     let mut generator = Generator {
         state: 1,
         c: PRELUDE.to_owned(),
         suits_clang,
-        widest_vector: target.model().vector_bits(),
+        has_halves: suits_clang || !target.to_string().starts_with("riscv64"),
+        widest_vector: if is_x86 { target.model().vector_bits() } else { 128 },
     };
     let (mut module, abi) = (Module::new(), CAbi::new(&target).unwrap());
     for name in ["given", "seen"] {
@@ -264,9 +277,10 @@ fn cross_calls(mut c_compiler: Command, target: Target, level: Level, suits_clan
     );
 
     let folder = tempfile::tempdir().unwrap();
-    let has_avx = target.model().vector_bits() >= 256;
-    let object =
-        Compiler::new(target, Options::default().level(level).verify_each(true)).object(module).unwrap();
+    let has_avx = generator.widest_vector >= 256;
+    let object = Compiler::new(target.clone(), Options::default().level(level).verify_each(true))
+        .object(module)
+        .unwrap();
     std::fs::write(folder.path().join("hemi.o"), object).unwrap();
     std::fs::write(folder.path().join("peer.c"), generator.c + &main).unwrap();
     succeed(c_compiler.current_dir(&folder).args(has_avx.then_some("-mavx2")).args([
@@ -277,7 +291,7 @@ fn cross_calls(mut c_compiler: Command, target: Target, level: Level, suits_clan
         "-o",
         "program",
     ]));
-    succeed(&mut Command::new(folder.path().join("program")));
+    succeed(&mut launch(&target, &folder.path().join("program")));
 }
 
 #[test]
@@ -294,6 +308,13 @@ fn signatures_agree_with_clang() {
 }
 
 #[test]
+fn signatures_agree_with_cross_compilers() {
+    for (row, level) in foreign_linux().zip([Level::O0, Level::O2].into_iter().cycle()) {
+        cross_calls(Command::new(format!("{}-gcc", row.0)), row.target(), level, false);
+    }
+}
+
+#[test]
 fn what_c_cannot_pass_is_refused() {
     let abi = CAbi::new(&Target::new("x86_64").unwrap()).unwrap();
     let huge = Layout::array(&Layout::array(&Layout::of(Type::I64), u64::MAX), 3);
@@ -302,5 +323,5 @@ fn what_c_cannot_pass_is_refused() {
     {
         assert!(abi.function(&[], Some(&layout)).is_err(), "{layout:?}");
     }
-    assert!(CAbi::new(&Target::new("aarch64").unwrap()).is_err());
+    assert!(CAbi::new(&Target::new("js").unwrap()).is_err());
 }

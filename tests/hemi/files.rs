@@ -1,10 +1,18 @@
 //! Runs everything under `tests/files`, and checks that a file test can fail.
 
-use crate::{hemi, output_of, root, run_file_tests, text};
+use crate::{foreign, hemi, output_of, root, run_file_tests, run_file_tests_on, text};
 
 #[test]
 fn every_file_test_passes() {
     run_file_tests(&root().join("tests/files"));
+}
+
+#[test]
+fn every_file_test_passes_on_other_targets() {
+    let levels: &[&str] = if foreign::is_full() { &[] } else { &["-O2"] };
+    foreign::targets()
+        .into_iter()
+        .for_each(|row| run_file_tests_on(row, levels, &root().join("tests/files")));
 }
 
 #[test]

@@ -8,9 +8,9 @@ use std::fmt::Write;
 
 use hemi::Module;
 
-use crate::{c_files, clang, run_file_tests, succeed};
+use crate::{c_files, clang, foreign, run_file_tests, run_file_tests_on, succeed};
 
-const LARGEST_SIZE: &str = "70";
+const LARGEST_SIZE: usize = 70;
 /// Distances in elements between overlapping arrays: either side of each vector width.
 const DISTANCES: [usize; 11] = [0, 1, 2, 3, 4, 7, 8, 15, 16, 31, 33];
 
@@ -30,7 +30,7 @@ fn arrays(bench_line: &str) -> Vec<Array<'_>> {
     bench_line.split_whitespace().filter_map(array).collect()
 }
 
-fn run_lines(module: &Module, name: &str, arrays: &[Array<'_>], largest: &str) -> String {
+fn run_lines(module: &Module, name: &str, arrays: &[Array<'_>], sizes: &[usize]) -> String {
     let whole: Vec<String> =
         arrays.iter().map(|array| format!("{}[{}]", array.element, array.length)).collect();
     let mut lines = String::new();
@@ -41,7 +41,11 @@ fn run_lines(module: &Module, name: &str, arrays: &[Array<'_>], largest: &str) -
     let reads_a_first_element =
         hemi::Call::parse(module, &format!("@{name}(0, {})", whole.join(", ").replace('n', "0")))
             .is_ok_and(|call| hemi::Interpreter::new(module).unwrap().run(&call).is_err());
-    let sizes = format!("{}..={largest}", u8::from(reads_a_first_element));
+    let sizes = sizes[usize::from(reads_a_first_element)..]
+        .iter()
+        .map(usize::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
     run(&whole, &sizes);
 
     let restricted = |index: usize| module.signature(name).unwrap().params[index + 1].noalias;
@@ -75,13 +79,13 @@ fn run_lines(module: &Module, name: &str, arrays: &[Array<'_>], largest: &str) -
     lines
 }
 
-#[test]
-fn every_kernel_agrees_with_the_interpreter() {
+/// Writes a file test for each file of kernels, with the IR that clang gives for a triple.
+fn write_file_tests(triple: &str, sizes: &[usize]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     for path in c_files("bench/kernels") {
-        let flags =
-            "-O2 -fno-math-errno -fexcess-precision=16 -Xclang -disable-llvm-passes -S -emit-llvm -o -";
-        let ir = succeed(clang().args(flags.split(' ')).arg(&path));
+        let flags = "-O2 -ffreestanding -fno-math-errno -Xclang -ffloat16-excess-precision=none -Xclang -disable-llvm-passes";
+        let output = ["-S", "-emit-llvm", "-o", "-", "-target", triple];
+        let ir = succeed(clang().args(flags.split(' ')).args(output).arg(&path));
         let module = Module::parse_llvm(&path.display().to_string(), &ir).unwrap();
         let source = std::fs::read_to_string(&path).unwrap();
         let lines: Vec<&str> = [""].into_iter().chain(source.lines()).collect();
@@ -91,14 +95,29 @@ fn every_kernel_agrees_with_the_interpreter() {
                 .strip_prefix("void ")
                 .and_then(|rest| rest.split('(').next())
                 .expect("a kernel follows");
-            let largest = window[0].strip_prefix("// test up to n=").unwrap_or(LARGEST_SIZE);
+            let largest =
+                window[0].strip_prefix("// test up to n=").map_or(usize::MAX, |n| n.parse().unwrap());
+            let sizes: Vec<_> = sizes.iter().copied().filter(|&size| size <= largest).collect();
             // A table of a fixed size beyond the caches is too slow to fill. `uarch-bench` checks its kernel.
             if !window[1].contains("<<") {
-                tests += &run_lines(&module, name, &arrays(window[1]), largest);
+                tests += &run_lines(&module, name, &arrays(window[1]), &sizes);
             }
         }
         std::fs::write(folder.path().join(path.file_name().unwrap()).with_extension("ll"), ir + &tests)
             .unwrap();
     }
-    run_file_tests(folder.path());
+    folder
+}
+
+#[test]
+fn every_kernel_agrees_with_the_interpreter() {
+    run_file_tests(write_file_tests("x86_64-linux-gnu", &Vec::from_iter(0..=LARGEST_SIZE)).path());
+}
+
+#[test]
+fn every_kernel_agrees_on_other_targets() {
+    let sizes = if foreign::is_full() { Vec::from_iter(0..=LARGEST_SIZE) } else { vec![0, 3, 37] };
+    for row in crate::foreign_linux() {
+        run_file_tests_on(row, &["-O2"], write_file_tests(row.0, &sizes).path());
+    }
 }

@@ -6,6 +6,8 @@ mod c_signatures;
 mod command;
 mod executor;
 mod files;
+#[path = "../foreign/mod.rs"]
+mod foreign;
 mod kernels;
 mod library;
 mod live_jit;
@@ -57,6 +59,35 @@ fn run_file_tests(path: &Path) {
     for line in summary.lines().filter(|line| line.starts_with("interpreted only")) {
         std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
     }
+}
+
+/// Runs `hemi test` for another target.
+#[track_caller]
+fn run_file_tests_on(row: foreign::Foreign, options: &[&str], path: &Path) {
+    succeed(hemi().arg("test").args(row.options()).args(options).arg(path));
+}
+
+/// The Linux targets among the other ones.
+fn foreign_linux() -> impl Iterator<Item = foreign::Foreign> {
+    foreign::targets().into_iter().filter(|row| row.is_linux() && !row.2.contains("-neon"))
+}
+
+/// The command that runs a program for a target, under the qemu that `scripts/fetch-qemu` unpacks.
+fn launch(target: &hemi::Target, program: &Path) -> Command {
+    if target.check_runs_here().is_ok() {
+        return Command::new(program);
+    }
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let folder = variable("HEMI_QEMU").or_else(|| Some(cache?.join("hemi/qemu"))).unwrap();
+    let (arch, cpu) = match (target.to_string().starts_with("aarch64"), target.model().name()) {
+        (true, "aarch64") => ("aarch64", "cortex-a53"),
+        (true, _) => ("aarch64", "max,sve=off,pauth-impdef=on"),
+        (false, _) => ("riscv64", "max"),
+    };
+    let mut command = Command::new(folder.join(format!("usr/bin/qemu-{arch}")));
+    command.args(["-cpu", cpu, "-L", &format!("/usr/{arch}-linux-gnu")]).arg(program);
+    command
 }
 
 /// The C files in a folder of the project.

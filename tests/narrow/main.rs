@@ -3,6 +3,8 @@
 #![expect(unsafe_code, reason = "the tests run generated code")]
 
 mod accumulation;
+#[path = "../foreign/mod.rs"]
+mod foreign;
 mod simulation;
 mod vectors;
 

@@ -3,12 +3,12 @@
 use std::io::Read;
 
 use hemi::{
-    Call, Compiler, Datum, FloatKind, FunctionBuilder, Interpreter, Level, Linkage, Module, Options,
-    RemarkKind, Signature, Target, Type, Value,
+    Call, Compiler, Datum, Executor, FloatKind, FunctionBuilder, Interpreter, Level, Linkage, Module,
+    Options, RemarkKind, Signature, Target, Type, Value,
 };
 use hemi_ir::float::Format;
 
-use crate::{compiler, run};
+use crate::{compiler, foreign, run};
 
 /// Cases that released compilers get wrong, in the format of the vectors.
 const PITFALLS: &str = include_str!("pitfalls.txt");
@@ -94,8 +94,12 @@ impl Group {
 
     /// `@f(n, out, a, b, c)`: a plain loop that takes so many lanes in each of `n` trips.
     fn as_loop(&self, lanes: usize) -> Module {
+        self.add_loop(Module::new(), "f", lanes)
+    }
+
+    fn add_loop(&self, module: Module, name: &str, lanes: usize) -> Module {
         let arity = self.operands[0].len();
-        build(&[&[Type::I64][..], &vec![Type::PTR; 1 + arity]].concat(), |b, params| {
+        build(module, name, &[&[Type::I64][..], &vec![Type::PTR; 1 + arity]].concat(), |b, params| {
             b.for_range(0, params[0], |b, i| {
                 let load = |&array: &Value| b.load_element(self.from.with_lanes(lanes), array, i);
                 let operands: Vec<Value> = params[2..].iter().map(load).collect();
@@ -106,6 +110,10 @@ impl Group {
     }
 
     fn call(&self, lanes: usize) -> Call {
+        self.call_named("f", lanes)
+    }
+
+    fn call_named(&self, name: &str, lanes: usize) -> Call {
         // Three more cases leave a remainder for the scalar tail of a vectorized loop.
         let count = self.results.len().next_multiple_of(LANES) + if lanes == 1 { 3 } else { 0 };
         let column = |index| {
@@ -115,7 +123,7 @@ impl Group {
             )
         };
         let call =
-            Call::new("f").value((count / lanes) as i64).array(Datum::from_bits(self.to, vec![0; count]));
+            Call::new(name).value((count / lanes) as i64).array(Datum::from_bits(self.to, vec![0; count]));
         (0..self.operands[0].len()).map(column).fold(call, Call::array)
     }
 
@@ -131,9 +139,13 @@ impl Group {
     }
 }
 
-fn build(params: &[Type], body: impl FnOnce(&mut FunctionBuilder, &[Value])) -> Module {
-    let mut module = Module::new();
-    let symbol = module.declare_function("f", Linkage::Global, Signature::new(params, &[])).unwrap();
+fn build(
+    mut module: Module,
+    name: &str,
+    params: &[Type],
+    body: impl FnOnce(&mut FunctionBuilder, &[Value]),
+) -> Module {
+    let symbol = module.declare_function(name, Linkage::Global, Signature::new(params, &[])).unwrap();
     let mut b = module.build(symbol);
     let params = b.block_params(b.current_block()).to_vec();
     body(&mut b, &params);
@@ -156,7 +168,7 @@ fn folding_is_exact() {
     for group in groups() {
         for (chunk, cases) in group.operands.chunks(CASES).enumerate() {
             // One vector holds the cases. The scalar path is the same, and the first case takes it too.
-            let module = build(&[Type::PTR], |b, out| {
+            let module = build(Module::new(), "f", &[Type::PTR], |b, out| {
                 for cases in [cases, &cases[..1]] {
                     let column = |index| {
                         let lanes: Vec<u128> = cases.iter().map(|case| case[index]).collect();
@@ -212,6 +224,28 @@ fn code_without_f16c_is_exact() {
 #[test]
 fn baseline_code_is_exact() {
     compiled_code_is_exact(Target::host().with_cpu("generic").unwrap());
+}
+
+#[test]
+fn code_for_other_targets_is_exact() {
+    let groups = groups();
+    let name = |number| format!("f{number}");
+    let paths = [(Level::O1, 1), (Level::O2, 1), (Level::O0, 1), (Level::O2, LANES)];
+    for &(level, lanes) in &paths[..if foreign::is_full() { 4 } else { 2 }] {
+        let numbered = || groups.iter().enumerate();
+        let module = numbered()
+            .fold(Module::new(), |module, (number, group)| group.add_loop(module, &name(number), lanes));
+        let calls: Vec<_> =
+            numbered().map(|(number, group)| group.call_named(&name(number), lanes)).collect();
+        for row in foreign::targets() {
+            let (target, options) = (row.target(), Options::default().level(level));
+            let outcomes =
+                Executor::new(&target).unwrap().run(&mut compiler(target, options), module.clone(), &calls);
+            for (group, outcome) in groups.iter().zip(outcomes.unwrap()) {
+                group.check(&format!("{row:?} at {level:?} with {lanes} lanes"), 0, &outcome.arrays[0]);
+            }
+        }
+    }
 }
 
 #[test]

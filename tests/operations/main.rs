@@ -8,6 +8,9 @@
 #![expect(unsafe_code, reason = "the tests run generated code")]
 
 mod cases;
+mod elsewhere;
+#[path = "../foreign/mod.rs"]
+mod foreign;
 mod inputs;
 
 use std::io::Write;

@@ -1,4 +1,5 @@
-//! Code that was tuned for each built-in x86-64 model runs on an emulated CPU with that model's features.
+//! Code that was tuned for each built-in x86-64 model runs on an emulated CPU with that model's features,
+//! and code for other targets where those run.
 
 use std::fmt::Write;
 
@@ -9,7 +10,7 @@ use hemi_opt::{FpContract, Options, Report};
 
 use crate::executors::{Emulator, report_skip};
 use crate::program::{HELPERS, Program};
-use crate::{Call, Input, Outcome, compile, interpret};
+use crate::{Call, Input, Outcome, compile, foreign, interpret};
 
 /// The CPU with the fewest features that has all of the model's.
 fn emulator(model: &Model) -> Emulator {
@@ -83,5 +84,33 @@ fn code_for_each_model_runs_with_only_its_features() {
     let models = Model::names().filter_map(Model::named).filter(|model| model.arch == Arch::X86_64);
     for (model, index) in models.zip(1..) {
         check(&model, (0..count).map(|seed| index * 1_000_000 + seed));
+    }
+}
+
+#[test]
+fn code_for_other_targets_agrees() {
+    use hemi::{Compiler, Datum, Executor, Type};
+    let count = if foreign::is_full() { 400 } else { 40 };
+    for (row, index) in foreign::targets().into_iter().zip(100..) {
+        let mut source = HELPERS.to_owned();
+        let seeds = (0..count).map(|seed| index * 1_000_000 + seed);
+        let cases: Vec<_> = seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed)?))).collect();
+        let call = |(seed, (input, _)): &(u64, (Vec<u8>, Outcome))| {
+            hemi::Call::new(&format!("call{seed}"))
+                .array(Datum::from_bits(Type::I8, input.iter().map(|&byte| byte.into())))
+        };
+        let (target, options) = (row.target(), hemi::Options::default().fp_contract(FpContract::Off));
+        let (executor, module) =
+            (Executor::new(&target).unwrap(), hemi::Module::parse("random", &source).unwrap());
+        let outcomes = executor.run(
+            &mut Compiler::new(target, options),
+            module,
+            &cases.iter().map(call).collect::<Vec<_>>(),
+        );
+        for ((seed, (input, expected)), found) in cases.iter().zip(outcomes.unwrap()) {
+            let bytes = (0..input.len()).map(|index| found.arrays[0].bits(index) as u8).collect();
+            let outcome = expected.check(&Outcome { open: vec![0; input.len()], bytes });
+            outcome.unwrap_or_else(|error| panic!("seed {seed} on {row:?}: {error}"));
+        }
     }
 }

@@ -9,6 +9,8 @@ mod emulated;
 #[expect(dead_code, reason = "these tests need only the emulators")]
 mod executors;
 mod expressions;
+#[path = "../foreign/mod.rs"]
+mod foreign;
 mod program;
 mod statements;
 

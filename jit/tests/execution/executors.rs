@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use hemi_backends::{CompiledFunction, write_object};
 use hemi_ir::Module;
 use hemi_jit::{GuardedBuffer, Image};
-use hemi_microarch::Model;
+use hemi_microarch::{Arch, Model};
 
 use crate::Call;
 
@@ -39,6 +39,8 @@ pub fn jit(module: &Module, compiled: &[CompiledFunction], model: &Model, calls:
 pub enum Emulator {
     Qemu(&'static str),
     Bochs(&'static str),
+    /// qemu for the model's architecture, which is not this machine's.
+    Cross(&'static str),
 }
 
 fn run(command: &mut Command) -> Vec<u8> {
@@ -62,6 +64,36 @@ const BARE_END: &str =
 1: mov al, [rsi]\nshr al, 4\nadd al, 'a'\nout 0xe9, al\nlodsb\nand al, 15\nadd al, 'a'\nout 0xe9, al\nloop 1b
 mov al, '\\n'\nout 0xe9, al";
 
+const BUFFERS: &str = ".data\n.balign 64\nbuffers: .incbin \"inputs\"\n.section .note.GNU-stack\n";
+
+/// Makes the calls of a table, and writes the buffers to standard output.
+const CROSS_DRIVER: &str = "#include <stdio.h>
+extern struct call { void (*function)(char *); long offset; } calls[];
+extern char buffers[];
+int main(void) {
+    struct call *call = calls;
+    for (; call->function; call++) call->function(buffers + call->offset);
+    return fwrite(buffers, call->offset, 1, stdout) != 1;
+}
+";
+
+/// Where a tool was unpacked: in the folder that a variable names, or else in the cache.
+fn unpacked(name: &str, folder: &str, program: &str) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    variable(name)
+        .or_else(|| Some(cache?.join("hemi").join(folder)))
+        .filter(|root| root.join(program).exists())
+}
+
+fn qemu(arch: Arch, cpu: &str) -> Command {
+    let program = format!("usr/bin/qemu-{arch}");
+    let root = unpacked("HEMI_QEMU", "qemu", &program).expect("qemu 10 is unpacked: run scripts/fetch-qemu");
+    let mut command = Command::new(root.join(program));
+    command.args(["-cpu", cpu]);
+    command
+}
+
 impl Emulator {
     /// Gives `None` if Bochs is missing, which only CI holds against it.
     pub fn run(
@@ -71,7 +103,7 @@ impl Emulator {
         model: &Model,
         calls: &[Call],
     ) -> Option<Vec<Vec<u8>>> {
-        let (Emulator::Qemu(cpu) | Emulator::Bochs(cpu)) = self;
+        let (Emulator::Qemu(cpu) | Emulator::Bochs(cpu) | Emulator::Cross(cpu)) = self;
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
             .join("execution")
             .join(std::thread::current().name().unwrap_or(cpu));
@@ -84,20 +116,28 @@ impl Emulator {
         };
 
         let mut driver = String::from(".intel_syntax noprefix\n.globl main\nmain: push rax\n");
-        let mut inputs = Vec::new();
+        let (mut inputs, mut table) =
+            (Vec::new(), String::from(".data\n.globl calls, buffers\n.balign 8\ncalls:\n"));
         for call in calls {
+            writeln!(table, ".quad {}, {}", name(module, call), inputs.len()).unwrap();
             writeln!(driver, "lea rdi, [rip + buffers + {}]\ncall {}", inputs.len(), name(module, call))
                 .unwrap();
             inputs.extend(&call.input);
         }
         let end = if let Emulator::Qemu(_) = self { HOSTED_END } else { BARE_END };
         writeln!(driver, "size = {}\n{end}\npop rcx\nret", inputs.len()).unwrap();
-        driver += ".data\n.balign 64\nbuffers: .incbin \"inputs\"\n.section .note.GNU-stack\n";
+        driver += BUFFERS;
         write("inputs", &inputs);
         write("driver.s", driver.as_bytes());
         write("code.o", &write_object(module, compiled, model).unwrap());
 
-        let all = if let Emulator::Qemu(_) = self {
+        let all = if let Emulator::Cross(_) = self {
+            writeln!(table, ".quad 0, {}\n{BUFFERS}", inputs.len()).unwrap();
+            write("table.s", table.as_bytes());
+            write("driver.c", CROSS_DRIVER.as_bytes());
+            tool(&format!("{}-linux-gnu-gcc -static -o program driver.c table.s code.o -lm", model.arch));
+            run(qemu(model.arch, cpu).arg(folder.join("program")))
+        } else if let Emulator::Qemu(_) = self {
             tool("cc -o program driver.s code.o -lm");
             tool(&format!("qemu-x86_64 -cpu {cpu},check=off program"))
         } else {
@@ -116,11 +156,8 @@ impl Emulator {
 
 /// Boots `disk` with `memory` loaded at 1 MiB, and decodes what the program writes.
 fn bochs(folder: &Path, cpu: &str) -> Option<Vec<u8>> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let root = variable("HEMI_BOCHS").or_else(|| Some(cache?.join("hemi/bochs")));
-    let Some(root) = root.filter(|root| root.join("usr/bin/bochs-bin").exists()) else {
-        assert!(variable("CI").is_none(), "Bochs is missing: run scripts/fetch-bochs");
+    let Some(root) = unpacked("HEMI_BOCHS", "bochs", "usr/bin/bochs-bin") else {
+        assert!(std::env::var_os("CI").is_none(), "Bochs is missing: run scripts/fetch-bochs");
         return None;
     };
     // Bochs loads an image into one block of its memory.

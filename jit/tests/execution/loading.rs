@@ -5,9 +5,14 @@ use std::process::Command;
 
 use hemi_ir::{Diagnostic, text};
 use hemi_jit::Image;
+use hemi_microarch::{Arch, Model};
+
+fn generic() -> Model {
+    Model::generic(Arch::host().unwrap())
+}
 
 fn load(source: &str, host: &dyn Fn(&str) -> Option<*const u8>) -> Result<Image, Diagnostic> {
-    let (module, model) = (text::parse("test.hemi", source).unwrap(), crate::model(""));
+    let (module, model) = (text::parse("test.hemi", source).unwrap(), generic());
     Image::load(&module, &crate::compile(&module, &model), &model, host)
 }
 
@@ -28,7 +33,12 @@ fn permissions(address: usize) -> Option<String> {
 
 /// Runs a test again in a process of its own, unless this is that process.
 fn in_own_process(test: &str, variant: &str) -> Option<std::process::Output> {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    // Under an emulator, the new process needs one too.
+    let (runner, program) =
+        (std::env::var("HEMI_RUNNER").unwrap_or_default(), std::env::current_exe().unwrap());
+    let mut words = runner.split_whitespace().chain(program.to_str());
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     let run = || command.args(["--exact", test]).env("HEMI_CHILD", variant).output().unwrap();
     std::env::var_os("HEMI_CHILD").is_none().then(run)
 }
@@ -80,6 +90,25 @@ fn the_host_is_reached_and_its_panics_pass_through() {
 }
 
 #[test]
+fn each_thread_has_its_own_data() {
+    let source = "data @count thread_local align 8 = i64 40
+    func @f(%step: i64) -> i64 {
+        %count = thread_local @count
+        %old: i64 = load %count
+        %new = add %old, %step
+        store %count, %new
+        return %new
+    }";
+    let image = load(source, &|_| None).unwrap();
+    // SAFETY: the function takes one integer, and touches only its own data.
+    let add = |step| unsafe { image.call("f", &[step]) }.unwrap();
+    assert_eq!(
+        [add(1), std::thread::scope(|scope| scope.spawn(|| add(5)).join().unwrap()), add(1)],
+        [41, 45, 42]
+    );
+}
+
+#[test]
 fn a_frame_larger_than_the_stack_hits_its_guard() {
     // Neither function touches its memory, so only a probe can fault.
     let sources = [
@@ -107,7 +136,7 @@ fn what_cannot_be_compiled_is_refused() {
     let refusal = |source: &str| {
         let module = text::parse("test.hemi", source).unwrap();
         let options = hemi_backends::Options::default();
-        hemi_backends::compile_function(&module.functions[0], &module.symbols, &crate::model(""), &options)
+        hemi_backends::compile_function(&module.functions[0], &module.symbols, &generic(), &options)
             .unwrap_err()
             .message
     };
@@ -115,7 +144,7 @@ fn what_cannot_be_compiled_is_refused() {
         refusal("func @f() -> ptr {\n $a = slot 4000000000, align 8\n return $a\n}").contains("stack frame")
     );
     assert!(refusal("func @f(%x: i128) {\n return\n}").contains("i128"));
-    assert!(refusal("func @f(%x: f32) {\n %y = floor %x\n return\n}").contains("`floor`"));
+    assert!(refusal("func @f(%x: f32) {\n %y = fmuladd %x, %x, %x\n return\n}").contains("`fmuladd`"));
 }
 
 #[test]
@@ -131,10 +160,10 @@ fn a_very_long_block_is_scheduled_and_keeps_its_result() {
         values.push(value);
     }
     let module = text::parse("test.hemi", &(source + "return %v19999\n}")).unwrap();
-    let mut in_order = crate::model("");
+    let mut in_order = generic();
     in_order.core.reorder_buffer = 0;
     let compiled = crate::compile(&module, &in_order);
-    assert!(compiled[0].code != crate::compile(&module, &crate::model(""))[0].code, "the order changes");
+    assert!(compiled[0].code != crate::compile(&module, &generic())[0].code, "the order changes");
     let image = Image::load(&module, &compiled, &in_order, &|_| None).unwrap();
     // SAFETY: the function takes three integers, and touches no memory.
     assert_eq!(unsafe { image.call("f", &values[..3]) }, values.last().copied());

@@ -8,6 +8,7 @@
 
 mod executors;
 mod flow;
+mod host;
 mod loading;
 mod program;
 mod random;
@@ -42,7 +43,7 @@ fn model(features: &str) -> Model {
 fn generate(model: &Model, random: &mut Random) -> (Module, Vec<Call>) {
     let mut module = Module::default();
     let legal = shapes::Legal::new(model);
-    assert!(legal.all.len() > 1000, "the walk covers the table");
+    assert!(legal.all.len() > if model.vector_bits() > 0 { 1000 } else { 200 }, "the walk covers the table");
     let mut cases = Vec::new();
     for &shape in &legal.all {
         cases.push(Program::new(&mut module, &legal, random).of_shape(shape));
@@ -128,7 +129,12 @@ fn compare(
 }
 
 fn check(features: &str, emulator: Emulator) {
-    let (model, mut random) = (model(features), Random::named(features));
+    check_on(Arch::X86_64, features, emulator);
+}
+
+fn check_on(arch: Arch, features: &str, emulator: Emulator) {
+    let (model, mut random) =
+        (Model::generic(arch).with_features(features).unwrap(), Random::named(features));
     for _ in 0..if std::env::var_os("HEMI_FULL").is_some() { 8 } else { 1 } {
         check_round(&model, emulator, &mut random);
     }
@@ -138,7 +144,7 @@ fn check_round(model: &Model, emulator: Emulator, random: &mut Random) {
     let (module, calls) = generate(model, random);
     let compiled = compile(&module, model);
     let missing: Vec<_> = model.features.iter().filter(|&feature| !Model::host().has(feature)).collect();
-    if missing.is_empty() {
+    if missing.is_empty() && Arch::host() == Some(model.arch) {
         compare(&module, &compiled, model, &calls, &executors::jit(&module, &compiled, model, &calls));
     }
     match emulator.run(&module, &compiled, model, &calls) {
@@ -190,6 +196,26 @@ fn avx512() {
 #[test]
 fn avx512_fp16() {
     check(&format!("{HASWELL},+avx512fp16,+avx512vnni,+avxvnni"), Emulator::Bochs("sapphire_rapids"));
+}
+
+#[test]
+fn aarch64_base() {
+    check_on(Arch::Aarch64, "", Emulator::Cross("cortex-a53"));
+}
+
+#[test]
+fn aarch64_without_vectors() {
+    check_on(Arch::Aarch64, "-neon", Emulator::Cross("cortex-a53"));
+}
+
+#[test]
+fn aarch64_with_fp16_and_dot_products() {
+    check_on(Arch::Aarch64, "+fullfp16,+dotprod,+lse,+rcpc", Emulator::Cross("neoverse-n1"));
+}
+
+#[test]
+fn aarch64_with_bf16_and_i8mm() {
+    check_on(Arch::Aarch64, "+bf16,+i8mm", Emulator::Cross("max,sve=off,pauth-impdef=on"));
 }
 
 /// A feature that is switched off, or that is of no use without another, leaves no trace.

@@ -193,6 +193,7 @@ impl<'a> Program<'a> {
             }
             (_, Detail::Fits(flags)) => (vec![self.fitting(ty, result, flags, depth)], Imm::None),
             (_, Detail::Cond(cond)) => (operands(&[ty, ty]), Imm::IntCond(cond)),
+            (_, Detail::Reduce(step)) => (operands(&[ty]), Imm::Reduce(step)),
             (FCmp, _) => (operands(&[ty, ty]), Imm::FloatCond(self.random.pick(FloatCond::ALL))),
             (Select, _) => {
                 let condition =

@@ -54,6 +54,14 @@ fn details(opcode: Opcode, ty: Type) -> Vec<Detail> {
         Trunc => details.extend([Flags::NSW, Flags::NUW].map(Detail::Fits)),
         Select if ty.is_vector() => details.push(Detail::WholeValue),
         ICmp => details = IntCond::ALL.iter().copied().map(Detail::Cond).collect(),
+        Reduce => {
+            details = Opcode::ALL
+                .iter()
+                .copied()
+                .filter(|step| step.is_reduction() && step.domain().contains(ty))
+                .map(Detail::Reduce)
+                .collect()
+        }
         // The relation of an `fcmp` and the pattern of a shuffle are chosen at random.
         FCmp => details = vec![Detail::None; 14],
         Shuffle => details = vec![Detail::Shuffle(ShuffleKind::Blend); 3],
