@@ -211,19 +211,21 @@ impl Module {
         Ok(&mut self.inner.symbols[symbol])
     }
 
-    /// Puts the address of `target`, plus `addend` bytes, into the eight bytes at `offset` in `data`.
+    /// Puts the address of `target`, plus `addend` bytes, into the eight bytes at `offset` in `data`. In a module
+    /// for wasm32, it takes four.
     ///
     /// # Errors
     ///
     /// If `data` is not data that the module defines.
     pub fn set_address(&mut self, data: Symbol, offset: u64, target: Symbol, addend: i64) -> Result<()> {
+        let bytes = self.inner.address_bytes();
         let SymbolKind::Data(hemi_ir::Data { initializer: Some(contents), .. }) =
             &mut self.symbol_mut(data)?.kind
         else {
             return Err(Error::new("only data that the module defines can hold an address"));
         };
         let index = contents.relocations.partition_point(|earlier| earlier.offset < offset);
-        contents.relocations.insert(index, Relocation { offset, target, addend });
+        contents.relocations.insert(index, Relocation { offset, target, addend, bytes });
         Ok(())
     }
 

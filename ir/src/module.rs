@@ -51,7 +51,7 @@ pub struct FunctionDecl {
     pub destructor: Option<u16>,
 }
 
-/// Eight bytes of data that hold an address.
+/// Bytes of data that hold an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
     /// Where in the data the address goes.
@@ -60,6 +60,8 @@ pub struct Relocation {
     pub target: Symbol,
     /// Bytes added to the address.
     pub addend: i64,
+    /// How many bytes it takes: the module's [`Module::address_bytes`].
+    pub bytes: u32,
 }
 
 /// The first contents of a piece of data.
@@ -207,6 +209,12 @@ pub struct Module {
 }
 
 impl Module {
+    /// The bytes that an address takes in data, in a `va_list` and among variable arguments: 4 in a module that
+    /// was made for wasm32, and else 8. A `ptr` has 64 bits all the same, with zeros above a short address.
+    pub fn address_bytes(&self) -> u32 {
+        if self.triple.as_deref().is_some_and(|triple| triple.starts_with("wasm32")) { 4 } else { 8 }
+    }
+
     /// The functions that run before `main` and those that run after it, each in the order of running.
     pub fn constructors_and_destructors(&self) -> [Vec<Symbol>; 2] {
         let in_order = |priority: fn(&FunctionDecl) -> Option<u16>| -> Vec<Symbol> {

@@ -57,7 +57,8 @@ const FUNCTIONS: [(&str, Function); 11] = [
     }),
     ("abort", |_, _| Err(Fault::new(FaultKind::Trap, "the program called `abort`"))),
     ("strlen", |memory, args| {
-        Ok(Some(Datum::new(Type::I64, memory.read_c_string(argument(args, 0)?)?.len() as u128)))
+        let size_t = if memory.address_bytes() == 4 { Type::I32 } else { Type::I64 };
+        Ok(Some(Datum::new(size_t, memory.read_c_string(argument(args, 0)?)?.len() as u128)))
     }),
     ("strcmp", |memory, args| {
         Ok(int(

@@ -93,13 +93,13 @@ impl<'m> Interpreter<'m> {
     pub fn run_main(&mut self, function: &str, arguments: &[&[u8]]) -> std::result::Result<i32, Fault> {
         let count = main_parameter_count(function, self.module.signature(function));
         let count = count.map_err(|error| Fault::new(FaultKind::Call, error.message))?;
-        let mut table = Vec::new();
+        let (mut table, size) = (Vec::new(), self.machine.memory.address_bytes() as usize);
         for argument in arguments {
-            table.extend(self.place(&[argument, &b"\0"[..]].concat())?.to_le_bytes());
+            table.extend(&self.place(&[argument, &b"\0"[..]].concat())?.to_le_bytes()[..size]);
         }
-        table.extend([0; 8]);
+        table.extend(&[0; 8][..size]);
         let start = self.place(&table)?;
-        let (argv, no_environment) = (start, start + table.len() as u64 - 8);
+        let (argv, no_environment) = (start, start + (table.len() - size) as u64);
         let argc = interp::Datum::new(Type::I32, arguments.len() as u128);
         let values = [argc, interp::Datum::address(argv), interp::Datum::address(no_environment)];
         let module = self.module;

@@ -30,6 +30,7 @@ pub fn format(memory: &Memory, args: &[Datum]) -> Result<Vec<u8>, Fault> {
             b"" => 32,
             b"h" => 16,
             b"hh" => 8,
+            b"l" | b"z" | b"t" => 8 * memory.address_bytes(),
             _ => 64,
         };
         let conversion = rest.split_off_first().copied().unwrap_or(b'?');

@@ -132,6 +132,7 @@ impl Body<'_, '_> {
             _ => held.is_float() && to_int,
         };
         self.require(kinds_fit && held.lanes() == to.lanes())?;
+        let is_short = self.reader.module.address_bytes() == 4;
         let at = &mut self.cursor();
         Ok(match name {
             "trunc" if to.is_int() && to.lane_bits() == to_bits && held.lane_bits() == from.bits => {
@@ -144,6 +145,7 @@ impl Body<'_, '_> {
             }
             "inttoptr" => {
                 let address = integers::resize(at, value, from.bits, to.as_int(), 64, false);
+                let address = if is_short && from.bits > 32 { at.and(address, u32::MAX) } else { address };
                 at.bitcast(address, to)
             }
             "fptrunc" | "fpext" => at.value(InstData::new(Opcode::FConvert, &[value]).with_flags(flags), to),

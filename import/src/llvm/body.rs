@@ -336,7 +336,14 @@ impl<'r, 's> Body<'r, 's> {
             (&Const::Address(symbol, addend), _) => {
                 let (base, single) = (self.func.symbol_address(symbol), self.single(ty)?);
                 let address = self.cursor().ptradd(base, addend);
-                self.cursor().bitcast(address, single)
+                let at = &mut self.cursor();
+                match single {
+                    Type::I32 => {
+                        let bits = at.bitcast(address, Type::I64);
+                        at.convert(hemi_ir::Opcode::Trunc, bits, single)
+                    }
+                    _ => at.bitcast(address, single),
+                }
             }
             (Const::Wide(limbs), _) => {
                 let parts = self.reader.types.parts(ty, self.start)?;

@@ -147,7 +147,8 @@ impl<'s> Reader<'s> {
                     return Err(mismatch());
                 }
                 self.types.single(ty, start)?;
-                fold(operation, operands, self.types[ty].lane_bits)
+                let bits = self.types[ty].lane_bits;
+                fold(operation, operands, bits, ty == Ty::PTR || bits == 8 * self.module.address_bytes())
             }
         };
         self.scan.expect(b')')?;
@@ -230,7 +231,8 @@ impl<'s> Reader<'s> {
                 Err(at.unsupported(format_args!("an initializer of type `{}`", self.types.name(ty))))
             }
             Const::Bits(bits) => {
-                let lane = &bits.to_le_bytes()[..layout.lane_bits.div_ceil(8) as usize];
+                let lane =
+                    &bits.to_le_bytes()[..u64::from(layout.lane_bits.div_ceil(8)).min(layout.size) as usize];
                 if is_vector { write(&lane.repeat(self.types.single(ty, at)?.lanes())) } else { write(lane) }
             }
             Const::Wide(limbs) => write(
@@ -247,8 +249,9 @@ impl<'s> Reader<'s> {
                 }
             },
             &Const::Address(target, addend) => {
-                write(&[0; 8])?;
-                data.relocations.push(Relocation { offset, target, addend });
+                let bytes = self.module.address_bytes();
+                write(&[0; 8][..bytes as usize])?;
+                data.relocations.push(Relocation { offset, target, addend, bytes });
                 Ok(())
             }
             Const::Members(members) => {
@@ -267,11 +270,11 @@ pub fn low_bits(value: u128, bits: u32) -> u128 {
     value & u128::MAX >> (128 - bits)
 }
 
-fn fold<'s>(operation: &'s str, operands: Vec<(Ty, Const<'s>)>, bits: u32) -> Const<'s> {
+fn fold<'s>(operation: &'s str, operands: Vec<(Ty, Const<'s>)>, bits: u32, holds_address: bool) -> Const<'s> {
     use Const::{Address, Bits};
     let wrap = |value| Bits(low_bits(value, bits));
     match (operation, &operands[..]) {
-        ("ptrtoint" | "ptrtoaddr" | "inttoptr", &[(_, Address(symbol, addend))]) if bits == 64 => {
+        ("ptrtoint" | "ptrtoaddr" | "inttoptr", &[(_, Address(symbol, addend))]) if holds_address => {
             Address(symbol, addend)
         }
         ("ptrtoint" | "ptrtoaddr" | "inttoptr" | "trunc", &[(_, Bits(a))]) => wrap(a),

@@ -106,6 +106,8 @@ impl<'s> Reader<'s> {
         // A leading byte 1 only says that the name takes no platform prefix.
         let plain = str::from_utf8(bytes.strip_prefix(b"\x01").unwrap_or(&bytes));
         let plain = plain.map_err(|_| at.unsupported("a name that is not UTF-8"))?;
+        let plain =
+            if plain == "__main_argc_argv" && self.module.address_bytes() == 4 { "main" } else { plain };
         let declared = self.module.symbols.declare(plain, prefix.linkage, kind);
         let symbol = declared.map_err(|_| at.fault(format!("`@{name}` is declared twice")))?;
         self.module.symbols[symbol].hidden = prefix.hidden;
@@ -118,6 +120,8 @@ impl<'s> Reader<'s> {
         let name = self.scan.name(b'@')?;
         match name {
             "llvm.used" | "llvm.compiler.used" | "llvm.global.annotations" => return Ok(None),
+            // WebAssembly's C library knows `main` by this alias, or by the name below. The back end gives both.
+            "__main_void" if self.module.address_bytes() == 4 => return Ok(None),
             "llvm.global_ctors" | "llvm.global_dtors" => {
                 return Ok(Some(Definition::Hooks(name == "llvm.global_ctors", self.scan.position())));
             }
@@ -284,7 +288,10 @@ impl<'s> Reader<'s> {
                 }
                 Definition::Function(header, position) => {
                     self.scan.seek(position);
-                    let func = Body::read(self, *header)?;
+                    let mut func = Body::read(self, *header)?;
+                    if self.module.address_bytes() == 4 {
+                        super::short_pointers::shorten(&mut func);
+                    }
                     self.module.functions.push(func);
                 }
             }
@@ -302,8 +309,10 @@ impl<'s> Reader<'s> {
         let constant = self.constant(ty)?;
         let mut list = Initializer { size: self.types[ty].size, ..Initializer::default() };
         self.write_constant(&mut list, 0, ty, &constant, position)?;
-        for entry in list.relocations.iter().filter(|entry| entry.offset % 24 == 8) {
-            let byte = |index: u64| list.bytes.get((entry.offset - 8 + index) as usize).copied().unwrap_or(0);
+        let word = u64::from(self.module.address_bytes());
+        for entry in list.relocations.iter().filter(|entry| entry.offset % (3 * word) == word) {
+            let byte =
+                |index: u64| list.bytes.get((entry.offset - word + index) as usize).copied().unwrap_or(0);
             let in_range = [byte(2), byte(3)] == [0, 0];
             let (SymbolKind::Function(decl), true) = (&mut self.module.symbols[entry.target].kind, in_range)
             else {

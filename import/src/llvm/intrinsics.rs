@@ -109,6 +109,7 @@ impl Body<'_, '_> {
                         Some("x86_64") => 24,
                         Some("aarch64") => 32,
                         Some("riscv64") => 8,
+                        Some("wasm32") => 4,
                         _ => {
                             return Err(self
                                 .start
@@ -117,7 +118,7 @@ impl Body<'_, '_> {
                     };
                 let size = self.func.constant(Type::I64, size);
                 InstData::new(Opcode::MemCopy, &[to.value, from.value, size])
-                    .with_imm(Imm::Access(Access::of(Type::PTR)))
+                    .with_imm(Imm::Access(Access::of(Type::I32)))
             }
             ("stackrestore", [mark]) => InstData::new(Opcode::StackRestore, &[mark.value]),
             ("prefetch", [address, ..]) => InstData::new(Opcode::Prefetch, &[address.value]),
@@ -190,7 +191,8 @@ impl Body<'_, '_> {
             ("ptrmask", [address, mask]) => {
                 let at = &mut self.cursor();
                 let bits = at.bitcast(address.value, ty.as_int());
-                let masked = at.and(bits, mask.value);
+                let mask = at.convert(Opcode::ZExt, mask.value, ty.as_int());
+                let masked = at.and(bits, mask);
                 let step = at.sub(masked, bits);
                 at.ptradd(address.value, step)
             }

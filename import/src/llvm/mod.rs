@@ -25,6 +25,7 @@ mod memory;
 mod metadata;
 mod relative_tables;
 mod scanner;
+mod short_pointers;
 mod types;
 mod variables;
 mod vectors;
@@ -61,6 +62,7 @@ pub fn read(file_name: &str, source: &str) -> std::result::Result<Module, Diagno
         signatures: FxHashSet::default(),
         block_numbers: FxHashMap::default(),
         relative_tables: FxHashSet::default(),
+        short_layout: None,
     };
     match reader.read_module() {
         Ok(()) => Ok(reader.module),
@@ -83,12 +85,22 @@ struct Reader<'s> {
     /// For each function, the numbers that stand for the addresses of its labels.
     block_numbers: FxHashMap<&'s str, FxHashMap<&'s str, u64>>,
     relative_tables: FxHashSet<Symbol>,
+    /// The data layout, if its pointers are not 64 bits wide.
+    short_layout: Option<Position>,
 }
 
 impl Reader<'_> {
     fn read_module(&mut self) -> Result<()> {
         let mut definitions = Vec::new();
-        for position in self.find_items()? {
+        let items = self.find_items()?;
+        match (self.module.address_bytes(), self.short_layout) {
+            (4, _) => self.types.shorten_pointers(),
+            (_, Some(at)) => {
+                return Err(at.unsupported("a target other than wasm32 whose pointers are not 64 bits wide"));
+            }
+            _ => {}
+        }
+        for position in items {
             self.scan.seek(position);
             definitions.extend(self.declare_global()?);
         }
@@ -153,7 +165,7 @@ impl Reader<'_> {
                         return Err(start.unsupported("a big-endian target"));
                     }
                     if part.starts_with("p:") && !part.starts_with("p:64") {
-                        return Err(start.unsupported("a target whose pointers are not 64 bits wide"));
+                        self.short_layout = Some(start);
                     }
                 }
             }

@@ -115,6 +115,12 @@ impl<'s> Types<'s> {
         types
     }
 
+    /// Gives a pointer four bytes in memory, before any type that holds one is read.
+    pub fn shorten_pointers(&mut self) {
+        let pointer = &mut self.table[Ty::PTR.0 as usize];
+        (pointer.size, pointer.align) = (4, 4);
+    }
+
     pub fn note_name(&mut self, name: &'s str, definition: Position) {
         self.named.insert(name, Named::Unread(definition));
     }
@@ -159,7 +165,8 @@ impl<'s> Types<'s> {
             Kind::Foreign(_, size) => (data.size, data.align) = (size, size.max(1)),
             Kind::Vector(lane, count) => {
                 data.lane_bits = self[lane].lane_bits;
-                data.size = count.saturating_mul(data.lane_bits.into()).div_ceil(8).next_power_of_two();
+                let stored_bits = if lane == Ty::PTR { 8 * self[lane].size } else { data.lane_bits.into() };
+                data.size = count.saturating_mul(stored_bits).div_ceil(8).next_power_of_two();
                 data.align = data.size;
                 data.single = self[lane].single.and_then(|lane| lane.try_with_lanes(count as usize));
             }

@@ -191,7 +191,8 @@ impl Reader<'_> {
 
     fn data(&mut self) -> Result<Data> {
         let relocation = |this: &mut Self| {
-            Ok(Relocation { offset: this.number()?, target: this.symbol()?, addend: this.signed()? })
+            let bytes = this.module.address_bytes();
+            Ok(Relocation { offset: this.number()?, target: this.symbol()?, addend: this.signed()?, bytes })
         };
         let contents = |this: &mut Self| {
             Ok(Initializer {

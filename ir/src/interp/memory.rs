@@ -3,8 +3,11 @@
 //! An address is `generation : index : offset`, so finding its object takes no search, and an
 //! address that outlives its object does not reach the next one in that place. An object is aligned
 //! as asked and no better, so that a false promise of alignment shows.
+//!
+//! Addresses of 32 bits have no room for that. There objects follow each other with gaps between, and an
+//! address is used again only when all others have been.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::{Datum, Fault, FaultKind, Lane};
@@ -15,6 +18,8 @@ const OFFSET_BITS: u32 = 33;
 const INDEX_BITS: u32 = 22;
 /// The most bytes that all objects together may have.
 const MAX_BYTES: u64 = 1 << 31;
+/// The free bytes before each object that has a 32-bit address.
+const SHORT_GAP: u64 = 1 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
@@ -44,17 +49,61 @@ pub struct Memory {
     /// The indices of freed objects, the oldest first.
     freed: VecDeque<usize>,
     total_bytes: u64,
+    short: Option<ShortAddresses>,
+}
+
+#[derive(Debug, Default)]
+struct ShortAddresses {
+    /// The index and the end of each live object, by its address.
+    objects: BTreeMap<u64, (usize, u64)>,
+    /// The end of the newest.
+    next: u64,
+}
+
+impl ShortAddresses {
+    fn place(&mut self, index: usize, size: u64, align: Align) -> Option<u64> {
+        let mut has_wrapped = false;
+        loop {
+            let base = (self.next + SHORT_GAP).next_multiple_of(2 * align.bytes()) + align.bytes();
+            let in_the_way = self
+                .objects
+                .range(..base + size + SHORT_GAP)
+                .next_back()
+                .filter(|(_, (_, end))| *end > self.next);
+            self.next = in_the_way.map_or(base + size, |(_, &(_, end))| end);
+            if self.next + SHORT_GAP > 1 << 32 {
+                self.next = (!std::mem::replace(&mut has_wrapped, true)).then_some(0)?;
+            } else if in_the_way.is_none() {
+                self.objects.insert(base, (index, base + size));
+                return Some(base);
+            }
+        }
+    }
 }
 
 fn fault(message: String) -> Fault {
     Fault::new(FaultKind::Memory, message)
 }
 
-fn index_of(address: u64) -> usize {
-    (address >> OFFSET_BITS) as usize % (1 << INDEX_BITS)
-}
-
 impl Memory {
+    pub(super) fn new(address_bytes: u32) -> Memory {
+        Memory { short: (address_bytes == 4).then(ShortAddresses::default), ..Memory::default() }
+    }
+
+    /// The bytes that the program's C library takes an address, a `long` and a `size_t` to have.
+    pub fn address_bytes(&self) -> u32 {
+        if self.short.is_some() { 4 } else { 8 }
+    }
+
+    /// The index of the object that an address may belong to.
+    fn index_of(&self, address: u64) -> usize {
+        let Some(short) = &self.short else { return (address >> OFFSET_BITS) as usize % (1 << INDEX_BITS) };
+        let nearest = short.objects.range(..=address.saturating_add(SHORT_GAP / 2)).next_back();
+        nearest
+            .filter(|(_, (_, end))| address < end + SHORT_GAP / 2)
+            .map_or(usize::MAX, |(_, &(index, _))| index)
+    }
+
     /// Makes an object whose bytes are open until they are written, and gives its address.
     ///
     /// # Errors
@@ -164,11 +213,10 @@ impl Memory {
     }
 
     pub(super) fn create(&mut self, size: u64, align: Align, role: Role) -> Result<u64, Fault> {
+        let exhausted =
+            || Fault::new(FaultKind::OutOfMemory, format!("no memory is left for {size} more bytes"));
         if size > MAX_BYTES - self.total_bytes || self.objects.len() - self.freed.len() == 1 << INDEX_BITS {
-            return Err(Fault::new(
-                FaultKind::OutOfMemory,
-                format!("no memory is left for {size} more bytes"),
-            ));
+            return Err(exhausted());
         }
         self.total_bytes += size;
         let index = self.freed.pop_front().unwrap_or_else(|| {
@@ -180,27 +228,34 @@ impl Memory {
         // Generations run from 1 to 255, so that an address is never null and never negative.
         let generation = (object.base >> (OFFSET_BITS + INDEX_BITS)) % 255 + 1;
         let middle = 1 << (OFFSET_BITS - 1);
-        let base = (generation << INDEX_BITS | index as u64) << OFFSET_BITS | middle | align.bytes();
+        let base = match &mut self.short {
+            Some(short) => short.place(index, size, align).ok_or_else(exhausted)?,
+            None => (generation << INDEX_BITS | index as u64) << OFFSET_BITS | middle | align.bytes(),
+        };
         *object = Object { base, role, bytes: vec![JUNK; size as usize], open: vec![u8::MAX; size as usize] };
         Ok(base)
     }
 
     pub(super) fn release(&mut self, base: u64) {
-        let object = &mut self.objects[index_of(base)];
+        let index = self.index_of(base);
+        self.short.iter_mut().for_each(|short| _ = short.objects.remove(&base));
+        let object = &mut self.objects[index];
         self.total_bytes -= object.bytes.len() as u64;
         *object = Object { base, role: Role::Freed, bytes: Vec::new(), open: Vec::new() };
-        self.freed.push_back(index_of(base));
+        self.freed.push_back(index);
     }
 
     pub(super) fn protect(&mut self, base: u64) {
-        self.objects[index_of(base)].role = Role::Constant;
+        let index = self.index_of(base);
+        self.objects[index].role = Role::Constant;
     }
 
     pub(super) fn supply(&mut self, base: u64, bytes: &[u8]) {
         if self.object(base).is_some_and(|object| object.role == Role::Imported) {
             let object =
                 Object { base, role: Role::Global, bytes: bytes.to_vec(), open: vec![0; bytes.len()] };
-            self.objects[index_of(base)] = object;
+            let index = self.index_of(base);
+            self.objects[index] = object;
         }
     }
 
@@ -222,7 +277,7 @@ impl Memory {
     }
 
     fn object(&self, address: u64) -> Option<&Object> {
-        self.objects.get(index_of(address)).filter(|object| (object.base ^ address) >> OFFSET_BITS == 0)
+        self.objects.get(self.index_of(address)).filter(|object| (object.base ^ address) >> OFFSET_BITS == 0)
     }
 
     fn locate(&self, address: u64, size: u64) -> Result<(usize, Range<usize>), Fault> {
@@ -234,7 +289,7 @@ impl Memory {
         };
         let (offset, length) = (address.wrapping_sub(object.base), object.bytes.len() as u64);
         if offset <= length && size <= length - offset {
-            return Ok((index_of(address), offset as usize..(offset + size) as usize));
+            return Ok((self.index_of(address), offset as usize..(offset + size) as usize));
         }
         Err(fault(match object.role {
             Role::Freed => "the object at this address no longer exists".into(),

@@ -167,7 +167,7 @@ impl<'m> Interpreter<'m> {
     /// If its data takes too much memory.
     pub fn new(module: &'m Module) -> Result<Interpreter<'m>, Fault> {
         let mut this = Interpreter {
-            memory: Memory::default(),
+            memory: Memory::new(module.address_bytes()),
             fuel: u64::MAX,
             allow_open_results: false,
             watch_floats: false,
@@ -197,7 +197,8 @@ impl<'m> Interpreter<'m> {
             this.memory.write(address, &contents.bytes)?;
             for relocation in &contents.relocations {
                 let target = this.addresses[relocation.target].wrapping_add_signed(relocation.addend);
-                this.memory.write(address + relocation.offset, &target.to_le_bytes())?;
+                this.memory
+                    .write(address + relocation.offset, &target.to_le_bytes()[..relocation.bytes as usize])?;
             }
             if data.data().is_some_and(|data| !data.writable) {
                 this.memory.protect(address);

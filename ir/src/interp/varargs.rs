@@ -3,7 +3,7 @@
 
 use super::memory::Role;
 use super::{Datum, Fault, Memory};
-use crate::{Align, Param, Passing};
+use crate::{Align, Param, Passing, Type};
 
 /// Where the six general registers end in the save area, and the eight vector registers start.
 const GENERAL_END: u32 = 48;
@@ -16,6 +16,8 @@ pub(super) enum Convention {
     Aapcs,
     /// Its list is one pointer.
     Riscv,
+    /// Its list is one pointer of four bytes.
+    Wasm32,
 }
 
 impl Convention {
@@ -23,6 +25,7 @@ impl Convention {
         match triple.and_then(|triple| triple.split('-').next()) {
             Some("aarch64" | "arm64") => Convention::Aapcs,
             Some("riscv64" | "riscv64gc") => Convention::Riscv,
+            Some("wasm32") => Convention::Wasm32,
             _ => Convention::SystemV,
         }
     }
@@ -44,6 +47,7 @@ impl VaList {
             Convention::SystemV => &[offsets, self.overflow_area, self.save_area],
             Convention::Aapcs => &[self.overflow_area, 0, 0, 0],
             Convention::Riscv => &[self.overflow_area],
+            Convention::Wasm32 => return (self.overflow_area as u32).to_le_bytes().to_vec(),
         };
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
@@ -59,6 +63,9 @@ pub(super) fn spill(
     fixed: usize,
     convention: Convention,
 ) -> Result<VaList, Fault> {
+    if convention == Convention::Wasm32 {
+        return spill_words(memory, objects, &params[fixed..], &args[fixed..]);
+    }
     const STACK: u64 = (VECTOR_END as u64).next_multiple_of(64);
     let mut next = VaList {
         convention,
@@ -112,4 +119,42 @@ pub(super) fn spill(
         }
     }
     Ok(VaList { overflow_area: area + states[fixed].overflow_area, save_area: area, ..states[fixed] })
+}
+
+/// On wasm32 each argument is aligned to its size and to four bytes. What is passed by value stays an address.
+fn spill_words(
+    memory: &mut Memory,
+    objects: &mut Vec<u64>,
+    params: &[Param],
+    args: &[Datum],
+) -> Result<VaList, Fault> {
+    let (mut words, mut size) = (Vec::new(), 0u64);
+    for (param, arg) in params.iter().zip(args) {
+        let mut arg = arg.clone();
+        if let Passing::ByValue { size, align } = param.passing {
+            let copy = memory.create(size.into(), align, Role::Stack)?;
+            objects.push(copy);
+            memory.copy(copy, arg.bits() as u64, size.into())?;
+            arg = Datum::address(copy);
+        }
+        arg.ty = if arg.ty == Type::PTR { Type::I32 } else { arg.ty };
+        let bytes = u64::from(arg.ty.bytes()).max(4);
+        let offset = size.next_multiple_of(if param.passing == Passing::LowHalf {
+            16
+        } else {
+            bytes.next_power_of_two()
+        });
+        size = offset + bytes;
+        words.push((offset, arg));
+    }
+    let area = memory.create(size, Align::of_lane(Type::I128), Role::Stack)?;
+    objects.push(area);
+    words.iter().try_for_each(|(offset, arg)| memory.store(area + offset, arg))?;
+    Ok(VaList {
+        convention: Convention::Wasm32,
+        general_offset: 0,
+        vector_offset: 0,
+        overflow_area: area,
+        save_area: 0,
+    })
 }

@@ -19,7 +19,8 @@ enum Definition<'a> {
 
 pub(super) fn module(tokens: &mut Tokens) -> Result<Module> {
     let mut module = Module::default();
-    let mut locations = Locations::new(tokens.file, &mut module.files);
+    let mut files = Default::default();
+    let mut locations = Locations::new(tokens.file, &mut files);
     if tokens.eat("hemi") {
         tokens.number::<std::num::NonZeroU32>("a version")?;
         tokens.end_of_line()?;
@@ -40,6 +41,7 @@ pub(super) fn module(tokens: &mut Tokens) -> Result<Module> {
         }
         tokens.end_of_line()?;
     }
+    let address_bytes = module.address_bytes();
     for definition in definitions {
         match definition {
             Definition::Body(symbol, params, position) => {
@@ -49,14 +51,14 @@ pub(super) fn module(tokens: &mut Tokens) -> Result<Module> {
             }
             Definition::Contents(symbol, position) => {
                 tokens.position = position;
-                let contents = initializer(tokens, &module.symbols)?;
+                let contents = initializer(tokens, &module.symbols, address_bytes)?;
                 if let SymbolKind::Data(data) = &mut module.symbols[symbol].kind {
                     data.initializer = Some(contents);
                 }
             }
         }
     }
-    Ok(module)
+    Ok(Module { files, ..module })
 }
 
 fn declaration<'a>(
@@ -176,7 +178,7 @@ pub(super) fn symbol<'a>(tokens: &Tokens<'a>, symbols: &Symbols, name: Token<'a>
     symbols.lookup(&tokens.name(name)?).ok_or_else(|| tokens.error(name, format!("{name} is not declared")))
 }
 
-fn initializer(tokens: &mut Tokens, symbols: &Symbols) -> Result<Initializer> {
+fn initializer(tokens: &mut Tokens, symbols: &Symbols, address_bytes: u32) -> Result<Initializer> {
     let mut contents = Initializer::default();
     let mut stated_bytes = 0;
     loop {
@@ -187,9 +189,14 @@ fn initializer(tokens: &mut Tokens, symbols: &Symbols) -> Result<Initializer> {
             tokens.next();
             let target = symbol(tokens, symbols, first)?;
             let addend = if tokens.eat("+") { tokens.number("an offset in bytes")? } else { 0 };
-            contents.relocations.push(Relocation { offset: contents.size, target, addend });
-            stated_bytes += 8;
-            8
+            contents.relocations.push(Relocation {
+                offset: contents.size,
+                target,
+                addend,
+                bytes: address_bytes,
+            });
+            stated_bytes += u64::from(address_bytes);
+            address_bytes.into()
         } else {
             let bytes = bytes(tokens)?;
             if contents.size - stated_bytes > MAX_INNER_ZEROS {

@@ -242,7 +242,7 @@ impl<'a> Printer<'a> {
                 self.word_if(relocation.addend != 0, &format!("+ {}", relocation.addend));
                 self.out.push_str(", ");
             }
-            offset = end.saturating_add(8);
+            offset = end.saturating_add(relocation.map_or(0, |relocation| relocation.bytes.into()));
         }
         self.out.truncate(self.out.len() - ", ".len());
     }

@@ -147,7 +147,7 @@ impl Scope<'_> {
         for relocation in &contents.relocations {
             let offset = relocation.offset;
             ensure!(offset >= free, "the address at offset {offset} overlaps or precedes the one before it");
-            free = offset.saturating_add(8);
+            free = offset.saturating_add(relocation.bytes.into());
             ensure!(free <= size, "the address at offset {offset} does not fit in {size} bytes");
             self.check_reference(relocation.target, false)?;
         }

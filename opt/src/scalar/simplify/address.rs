@@ -1,6 +1,6 @@
 //! Rules for addresses, and for loads from constant data.
 
-use hemi_ir::{InstData, Linkage, Opcode::*, Type, Value, ValueDef};
+use hemi_ir::{Flags, InstData, Linkage, Opcode::*, Type, Value, ValueDef};
 
 use super::Simplifier;
 use crate::analysis::alias::split_offset;
@@ -53,12 +53,20 @@ impl Simplifier<'_> {
         let start = u64::try_from(offset).ok()?;
         let end = Some(start + u64::from(ty.bytes())).filter(|&end| end <= contents.size)?;
 
-        let next = contents.relocations.partition_point(|relocation| relocation.offset + 8 <= start);
+        let next = contents
+            .relocations
+            .partition_point(|relocation| relocation.offset + u64::from(relocation.bytes) <= start);
         if let Some(relocation) = contents.relocations.get(next).filter(|relocation| relocation.offset < end)
         {
-            let target = (ty == Type::PTR && relocation.offset == start)
+            let held = if relocation.bytes == 4 { Type::I32 } else { Type::PTR };
+            let target = (ty == held && relocation.offset == start)
                 .then(|| self.func.symbol_address(relocation.target))?;
-            return Some(self.op(PtrAdd, target, relocation.addend));
+            let address = self.op(PtrAdd, target, relocation.addend);
+            if held == Type::PTR {
+                return Some(address);
+            }
+            let bits = self.unary(Bitcast, address, Type::I64);
+            return Some(self.build(InstData::new(Trunc, &[bits]).with_flags(Flags::NUW), held));
         }
         let byte = |index: u64| contents.bytes.get(index as usize).map_or(0, |&byte| u128::from(byte));
         let lane = |first: u64| {
