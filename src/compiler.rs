@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use hemi_backends::CompiledFunction;
+use hemi_backends::{CompiledFunction, Product};
+use hemi_microarch::Arch;
 
 use crate::options::{ALIGN_LOOPS, SCHEDULE};
 use crate::{Module, Options, RemarkKind, Report, Result, Target};
@@ -18,6 +19,10 @@ pub struct Compiler {
 }
 
 type Generated = std::result::Result<CompiledFunction, hemi_backends::Error>;
+
+fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).expect("the back end wrote text")
+}
 
 impl Compiler {
     /// A compiler for a target.
@@ -65,22 +70,86 @@ impl Compiler {
         Ok(module)
     }
 
-    /// Compiles to a position-independent ELF object, which needs nothing but libc and libm.
+    /// Compiles to the target's own output.
+    ///
+    /// | Target | Output |
+    /// |---|---|
+    /// | a CPU | a position-independent ELF object, which needs nothing but libc and libm |
+    /// | wasm32 | an object for `wasm-ld`; see also [`Compiler::wasm_module`] |
+    /// | `js` | the text of an ES module |
+    /// | `c` | the text of a C11 file |
     ///
     /// # Errors
     ///
-    /// If hemi generates no code for the target.
+    /// If hemi generates no code for the target, or the target cannot express the module.
     pub fn object(&mut self, module: Module) -> Result<Vec<u8>> {
-        self.compile(module, true, hemi_backends::write_object)
+        match self.target.arch() {
+            Arch::Wasm32 => self.write_whole(module, Product::WasmObject),
+            Arch::Js => self.write_whole(module, Product::JavaScript),
+            Arch::C => self.write_whole(module, Product::C),
+            _ => self.compile(module, true, hemi_backends::write_object),
+        }
     }
 
-    /// Compiles to an assembly listing of what [`Compiler::object`] gives.
+    /// Compiles to a listing of what [`Compiler::object`] gives. For wasm32 it is the text format of what
+    /// [`Compiler::wasm_module`] gives.
     ///
     /// # Errors
     ///
-    /// If hemi generates no code for the target.
+    /// As for [`Compiler::object`].
     pub fn assembly(&mut self, module: Module) -> Result<String> {
-        self.compile(module, true, hemi_backends::write_listing)
+        match self.target.arch() {
+            Arch::Wasm32 => self.write_whole(module, Product::WasmText).map(into_text),
+            Arch::Js | Arch::C => self.object(module).map(into_text),
+            _ => self.compile(module, true, hemi_backends::write_listing),
+        }
+    }
+
+    /// Compiles to a WebAssembly module that needs no linker. It exports `memory`, `__heap_base` and all that is
+    /// not local, and imports from `env` what it leaves undefined.
+    ///
+    /// # Errors
+    ///
+    /// If the target is not wasm32, or cannot express the module.
+    pub fn wasm_module(&mut self, module: Module) -> Result<Vec<u8>> {
+        self.require(Arch::Wasm32, "a WebAssembly module")?;
+        self.write_whole(module, Product::WasmModule)
+    }
+
+    /// Writes the `.d.ts` file of the ES module that [`Compiler::object`] gives.
+    ///
+    /// # Errors
+    ///
+    /// If the target is not `js`, or cannot express the module.
+    pub fn typescript_declarations(&mut self, module: Module) -> Result<String> {
+        self.require(Arch::Js, "a file of TypeScript declarations")?;
+        self.write_whole(module, Product::TypeScript).map(into_text)
+    }
+
+    fn require(&self, arch: Arch, product: &str) -> Result<()> {
+        match self.target.arch() == arch {
+            true => Ok(()),
+            false => {
+                Err(crate::Error::new(format!("{product} needs the target {arch}, not {}", self.target)))
+            }
+        }
+    }
+
+    fn write_whole(&mut self, module: Module, product: Product) -> Result<Vec<u8>> {
+        let mut module = self.optimize(module)?.inner;
+        product.prepare(&mut module);
+        let (model, options, mut notes) =
+            (&self.target.model().0, &self.options.passes, hemi_opt::Report::default());
+        hemi_opt::for_each_function(&mut module, options, &mut notes, |func, symbols, notes| {
+            hemi_opt::lower(func, symbols, model, options, notes);
+        });
+        self.report.absorb(notes, &module);
+        let start = Instant::now();
+        let output = product.write(module);
+        if options.time_passes {
+            self.report.add_time("generate", start.elapsed());
+        }
+        output
     }
 
     /// Compiles, and loads the code into this process. Imports are looked up in the process's libraries.

@@ -3,24 +3,42 @@
 //! [`compile_function`] turns one function of legalized IR into machine code. It reads nothing of
 //! the module but its symbols, so functions can be compiled in parallel. [`write_object`] and
 //! [`write_listing`] join the results. `machine` is what all targets share; each target is a folder
-//! and a cargo feature.
+//! and a cargo feature. The targets without machine code share `structured`, and a [`Product`] writes their modules.
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
 #![cfg_attr(
-    not(all(feature = "x86_64", feature = "aarch64", feature = "riscv64")),
+    not(all(
+        feature = "x86_64",
+        feature = "aarch64",
+        feature = "riscv64",
+        feature = "c",
+        feature = "js",
+        feature = "wasm32"
+    )),
     allow(unused, reason = "some of the shared layer serves only the targets that are left out")
 )]
 
 #[cfg(feature = "aarch64")]
 mod aarch64;
+#[cfg(feature = "c")]
+mod c;
 mod compiled;
 mod debug;
 mod field;
+#[cfg(feature = "js")]
+mod js;
+#[cfg(any(feature = "js", feature = "wasm32"))]
+mod linear;
 mod listing;
 mod machine;
 mod object;
+#[cfg(any(feature = "c", feature = "js", feature = "wasm32"))]
+mod structured;
 mod unwind;
+#[cfg(feature = "wasm32")]
+mod wasm32;
+mod whole;
 #[cfg(feature = "x86_64")]
 mod x86_64;
 
@@ -30,6 +48,7 @@ use hemi_microarch::{Arch, Model};
 pub use compiled::{CompiledFunction, Error, Piece, Referent, Relocation, RelocationKind, Remark};
 pub use field::{Field, STUB_BYTES, jump_stub};
 pub use unwind::UnwindTable;
+pub use whole::Product;
 
 /// The settings of the back end.
 #[derive(Clone, Debug)]

@@ -35,7 +35,7 @@ pub struct Product {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Emit {
-    /// A position-independent ELF object
+    /// The target's own output: an ELF object, a WebAssembly module or, for an output named *.o, object, or source
     Obj,
     /// An assembly listing
     Asm,
@@ -43,12 +43,18 @@ pub enum Emit {
     Ir,
     /// The optimized IR, as bitcode
     Bitcode,
+    /// The TypeScript declarations of a JavaScript module
+    Dts,
+    #[value(skip)]
+    WasmModule,
 }
 
 impl Product {
     pub fn make(self, settings: &Settings, compiler: &mut Compiler, module: Module) -> hemi::Result<Vec<u8>> {
         Ok(match self.emit.unwrap_or(Emit::Obj) {
             Emit::Obj => compiler.object(module)?,
+            Emit::WasmModule => compiler.wasm_module(module)?,
+            Emit::Dts => compiler.typescript_declarations(module)?.into_bytes(),
             Emit::Asm => compiler.assembly(module)?.into_bytes(),
             Emit::Bitcode => compiler.optimize(module)?.to_bitcode(),
             Emit::Ir if settings.debug_info => {
@@ -73,7 +79,15 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = html {
         write_page(input.module.clone(), settings, path)?;
     }
-    compile(input, settings, *product, output)
+    let is_module = product.emit.unwrap_or(Emit::Obj) == Emit::Obj
+        && settings.target(&input.module)?.model().arch() == "wasm32"
+        && output.extension().is_none_or(|extension| extension != "o");
+    compile(
+        input,
+        settings,
+        if is_module { Product { emit: Some(Emit::WasmModule) } } else { *product },
+        output,
+    )
 }
 
 /// Compiles a module with every dump and remark on, for the page alone.

@@ -31,6 +31,11 @@ impl Linux {
         })
     }
 
+    /// Links with this compiler, and runs on this machine.
+    pub(super) fn on_host(linker: &str) -> Linux {
+        Linux { linker: linker.to_owned(), qemu: None }
+    }
+
     /// The launcher's object, which each process compiles once for each linker.
     fn launcher(&self, scratch: &Scratch) -> Result<PathBuf> {
         static COMPILED: Mutex<Vec<(String, Arc<[u8]>)>> = Mutex::new(Vec::new());

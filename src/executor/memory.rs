@@ -14,7 +14,6 @@ pub(super) enum Layout {
     /// One step at a time. Its `k`th segment ends at `base + (k + 1) * spacing`, where nothing is mapped.
     Guarded { base: u64, spacing: u64 },
     /// All steps at once, from `base` on, with their frames chained. The first frame lies at `base`.
-    #[expect(dead_code, reason = "no platform without pages is built")]
     Dense { base: u64 },
 }
 
@@ -91,7 +90,6 @@ impl Step {
 }
 
 /// The memory from the first frame to the end of the last segment, for steps in a dense layout.
-#[expect(dead_code, reason = "no platform without pages is built")]
 pub(super) fn image(steps: &[Step]) -> Vec<u8> {
     let (base, mut image) = (steps[0].segments[0].address, Vec::new());
     for segment in steps.iter().flat_map(|step| &step.segments) {
@@ -102,7 +100,6 @@ pub(super) fn image(steps: &[Step]) -> Vec<u8> {
 }
 
 /// Puts what a run left of an [`image`] back into the steps.
-#[expect(dead_code, reason = "no platform without pages is built")]
 pub(super) fn read_image(steps: &mut [Step], image: &[u8]) -> Result<()> {
     let base = steps[0].segments[0].address;
     for segment in steps.iter_mut().flat_map(|step| &mut step.segments) {

@@ -4,13 +4,17 @@
 //! gives every frame and array its address beforehand. So a platform only has to put bytes at those
 //! addresses, call the entry, and read the bytes back.
 
+mod c;
 mod driver;
 mod linux;
 mod memory;
+mod node;
 mod qemu;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use hemi_microarch::Arch;
 
 use crate::{Argument, Call, Compiler, Error, Module, Outcome, Result, Target};
 use memory::{Layout, Step};
@@ -21,6 +25,8 @@ use memory::{Layout, Step};
 /// |---|---|
 /// | this machine's architecture | `cc`, and qemu for features that the machine lacks |
 /// | another Linux | that architecture's `gcc`, and qemu |
+/// | wasm32, `js` | `node`, or the command in `HEMI_NODE` |
+/// | `c` | `cc`, or the command in `HEMI_CC` |
 ///
 /// An emulated CPU has the features of the target's model, and as few others as the emulator allows.
 pub struct Executor {
@@ -62,7 +68,28 @@ impl Executor {
     /// If hemi knows no way to run the target's code on this machine. A missing tool is reported by
     /// [`Executor::run`].
     pub fn new(target: &Target) -> Result<Executor> {
-        Ok(Executor { platform: Box::new(linux::Linux::new(target)?) })
+        let tool = |variable, usual: &str| std::env::var(variable).unwrap_or_else(|_| usual.to_owned());
+        match target.arch() {
+            Arch::Wasm32 | Arch::Js => Executor::with_tool(target, &tool("HEMI_NODE", "node")),
+            Arch::C => Executor::with_tool(target, &tool("HEMI_CC", "cc")),
+            _ => Ok(Executor { platform: Box::new(linux::Linux::new(target)?) }),
+        }
+    }
+
+    /// An executor that runs this command, such as `clang -O3`, in place of `node` or `cc`. Spaces part its words.
+    ///
+    /// # Errors
+    ///
+    /// If the command is empty, or the target is not wasm32, `js` or `c`.
+    pub fn with_tool(target: &Target, command: &str) -> Result<Executor> {
+        let tool: Vec<String> = command.split_whitespace().map(str::to_owned).collect();
+        let platform: Box<dyn Platform> = match target.arch() {
+            _ if tool.is_empty() => return Err(Error::new("the executor's command is empty")),
+            Arch::Wasm32 | Arch::Js => Box::new(node::Node { tool }),
+            Arch::C => Box::new(c::C { tool }),
+            _ => return Err(Error::new(format!("the executor for {target} takes no command"))),
+        };
+        Ok(Executor { platform })
     }
 
     /// Compiles a module and makes calls, as [`Interpreter::run`](crate::Interpreter::run) does. Each call

@@ -104,13 +104,16 @@ fn saturate_signed(c: &mut Cursor, opcode: Opcode, a: Value, b: Value) -> Value 
 fn high_product(c: &mut Cursor, target: Target, opcode: Opcode, a: Value, b: Value) -> Option<Value> {
     let (ty, signed) = (c.ty(a), opcode == Opcode::SMulHi);
     let width = ty.lane_bits();
-    if signed && (target.has(Opcode::UMulHi, ty) || width == 128) {
+    if signed && (target.has(Opcode::UMulHi, ty) || width == 128 || ty == Type::I64) {
         let unsigned = c.binary(Opcode::UMulHi, a, b);
         return Some([(a, b), (b, a)].into_iter().fold(unsigned, |high, (factor, other)| {
             let negative = sign_mask(c, factor);
             let excess = c.and(negative, other);
             c.sub(high, excess)
         }));
+    }
+    if ty == Type::I64 {
+        return Some(high_product_of_halves(c, a, b));
     }
     if width >= 64 {
         return None;
@@ -120,6 +123,20 @@ fn high_product(c: &mut Cursor, target: Target, opcode: Opcode, a: Value, b: Val
     let product = c.mul(a, b);
     let high = c.lshr(product, width);
     Some(c.value(InstData::new(Opcode::Trunc, &[high]).with_flags(Flags::NUW), ty))
+}
+
+/// The upper half of an unsigned product of `i64`s. No sum of a partial product and a carry overflows.
+fn high_product_of_halves(c: &mut Cursor, a: Value, b: Value) -> Value {
+    let halves = |c: &mut Cursor, whole: Value| [c.and(whole, u32::MAX), c.lshr(whole, 32)];
+    let ([a_low, a_high], [b_low, b_high]) = (halves(c, a), halves(c, b));
+    let [low, first, second, high] =
+        [(a_low, b_low), (a_high, b_low), (a_low, b_high), (a_high, b_high)].map(|(a, b)| c.mul(a, b));
+    let carry = c.lshr(low, 32);
+    let first = c.add(first, carry);
+    let [rest, carry] = halves(c, first);
+    let (second, high) = (c.add(second, rest), c.add(high, carry));
+    let carry = c.lshr(second, 32);
+    c.add(high, carry)
 }
 
 fn divide(c: &mut Cursor, target: Target, opcode: Opcode, a: Value, b: Value) -> Option<Value> {
