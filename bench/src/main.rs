@@ -9,6 +9,7 @@ mod driver;
 mod kernels;
 mod peers;
 mod results;
+mod wasm;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -75,6 +76,11 @@ enum Command {
         /// .hemi, .hbc or .ll files [default: the built-in kernels]
         files: Vec<PathBuf>,
     },
+    /// Race hemi's WebAssembly against clang's, on Node
+    Wasm {
+        /// C files with `// bench` lines [default: the built-in float and integer kernels]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -116,6 +122,16 @@ fn run(arguments: &Arguments) -> Result<()> {
                 files => files.iter().map(hemi::Module::read).collect::<Result<_>>()?,
             };
             compile_time::measure(&modules, arguments.rounds)?
+        }
+        Some(Command::Wasm { ref files }) => {
+            let suites: Vec<_> = match &files[..] {
+                [] => kernels::built_in()?
+                    .into_iter()
+                    .filter(|suite| wasm::SUITES.contains(&&*suite.name))
+                    .collect(),
+                files => files.iter().map(|file| kernels::read(file, &[])).collect::<Result<_>>()?,
+            };
+            wasm::measure(&suites, arguments.rounds)?
         }
         None => benchmark(arguments)?,
     };

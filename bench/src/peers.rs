@@ -25,7 +25,7 @@ pub struct Peers {
 }
 
 /// An installed compiler, and its version.
-fn find(candidates: impl IntoIterator<Item = OsString>) -> Option<(OsString, String)> {
+pub fn find(candidates: impl IntoIterator<Item = OsString>) -> Option<(OsString, String)> {
     candidates.into_iter().find_map(|program| {
         let output = Command::new(&program).arg("--version").output().ok()?;
         let banner = String::from_utf8_lossy(&output.stdout).into_owned();
@@ -38,7 +38,7 @@ fn find(candidates: impl IntoIterator<Item = OsString>) -> Option<(OsString, Str
     })
 }
 
-fn clang() -> Option<(OsString, String)> {
+pub fn clang() -> Option<(OsString, String)> {
     let versions = (19..=23).rev().map(|version| format!("clang-{version}").into());
     find(std::env::var_os("CLANG").into_iter().chain(versions).chain(["clang".into()]))
 }
