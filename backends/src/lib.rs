@@ -33,6 +33,8 @@ mod linear;
 mod listing;
 mod machine;
 mod object;
+#[cfg(feature = "riscv64")]
+mod riscv64;
 #[cfg(any(feature = "c", feature = "js", feature = "wasm32"))]
 mod structured;
 mod unwind;
@@ -93,6 +95,8 @@ fn backend(arch: Arch) -> Result<&'static Backend, String> {
     match arch {
         #[cfg(feature = "aarch64")]
         Arch::Aarch64 => Ok(&aarch64::BACKEND),
+        #[cfg(feature = "riscv64")]
+        Arch::Riscv64 => Ok(&riscv64::BACKEND),
         #[cfg(feature = "x86_64")]
         Arch::X86_64 => Ok(&x86_64::BACKEND),
         _ => Err(format!("this build of hemi generates no code for {arch}")),

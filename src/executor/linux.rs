@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hemi_microarch::Arch;
+use hemi_microarch::{Arch, Feature};
 
 use super::memory::{Layout, Step};
 use super::qemu::Qemu;
@@ -19,6 +19,8 @@ pub(super) struct Linux {
     /// The C compiler that links.
     linker: String,
     qemu: Option<Qemu>,
+    /// Whether the code passes floats otherwise than the C library does. The launcher passes none.
+    has_other_floats: bool,
 }
 
 impl Linux {
@@ -27,13 +29,14 @@ impl Linux {
         let is_foreign = Arch::host() != Some(model.arch);
         Ok(Linux {
             linker: if is_foreign { format!("{}-linux-gnu-gcc", model.arch) } else { "cc".to_owned() },
+            has_other_floats: model.arch == Arch::Riscv64 && !model.has(Feature::D),
             qemu: target.check_runs_here().is_err().then(|| Qemu::new(model)).transpose()?,
         })
     }
 
     /// Links with this compiler, and runs on this machine.
     pub(super) fn on_host(linker: &str) -> Linux {
-        Linux { linker: linker.to_owned(), qemu: None }
+        Linux { linker: linker.to_owned(), qemu: None, has_other_floats: false }
     }
 
     /// The launcher's object, which each process compiles once for each linker.
@@ -61,6 +64,7 @@ impl Linux {
     ) -> std::result::Result<(), Failure> {
         let program = scratch.path("program");
         let mut link = Command::new(&self.linker);
+        link.args(self.has_other_floats.then_some("-Wl,--no-warn-mismatch"));
         run_tool(
             link.args(["-Wl,--wrap=main", "-o"])
                 .arg(&program)

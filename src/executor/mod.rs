@@ -10,11 +10,12 @@ mod linux;
 mod memory;
 mod node;
 mod qemu;
+mod sys_emu;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use hemi_microarch::Arch;
+use hemi_microarch::{Arch, Feature};
 
 use crate::{Argument, Call, Compiler, Error, Module, Outcome, Result, Target};
 use memory::{Layout, Step};
@@ -25,6 +26,7 @@ use memory::{Layout, Step};
 /// |---|---|
 /// | this machine's architecture | `cc`, and qemu for features that the machine lacks |
 /// | another Linux | that architecture's `gcc`, and qemu |
+/// | the ET-SOC | riscv64's `gcc`, and `sys_emu` or the file in `SYS_EMU` |
 /// | wasm32, `js` | `node`, or the command in `HEMI_NODE` |
 /// | `c` | `cc`, or the command in `HEMI_CC` |
 ///
@@ -37,6 +39,11 @@ pub struct Executor {
 trait Platform: Send + Sync {
     /// Where it keeps frames and arrays.
     fn layout(&self) -> Layout;
+
+    /// How many instructions the last run took, if it counts them.
+    fn executed_instructions(&self) -> Option<u64> {
+        None
+    }
 
     /// Compiles a module that has [`driver::ENTRY`], makes the steps, and leaves in them what memory then held.
     fn run(
@@ -65,13 +72,20 @@ impl Executor {
     ///
     /// # Errors
     ///
-    /// If hemi knows no way to run the target's code on this machine. A missing tool is reported by
+    /// If hemi knows no way to run the target's code on this machine, or the ET-SOC's simulator is missing.
+    /// Any other missing tool is reported by
     /// [`Executor::run`].
     pub fn new(target: &Target) -> Result<Executor> {
         let tool = |variable, usual: &str| std::env::var(variable).unwrap_or_else(|_| usual.to_owned());
         match target.arch() {
             Arch::Wasm32 | Arch::Js => Executor::with_tool(target, &tool("HEMI_NODE", "node")),
             Arch::C => Executor::with_tool(target, &tool("HEMI_CC", "cc")),
+            _ if target.model().0.has(Feature::Xaifet) => match sys_emu::find() {
+                Some(simulator) => Ok(Executor { platform: Box::new(sys_emu::SysEmu::new(simulator)) }),
+                None => Err(Error::new(
+                    "the ET-SOC's simulator is missing: put `sys_emu` on the path, or name it in SYS_EMU",
+                )),
+            },
             _ => Ok(Executor { platform: Box::new(linux::Linux::new(target)?) }),
         }
     }
@@ -90,6 +104,11 @@ impl Executor {
             _ => return Err(Error::new(format!("the executor for {target} takes no command"))),
         };
         Ok(Executor { platform })
+    }
+
+    /// How many instructions the last run took, with the few around each call. Only the ET-SOC's simulator counts them.
+    pub fn executed_instructions(&self) -> Option<u64> {
+        self.platform.executed_instructions()
     }
 
     /// Compiles a module and makes calls, as [`Interpreter::run`](crate::Interpreter::run) does. Each call

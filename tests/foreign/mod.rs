@@ -9,8 +9,12 @@ use hemi::Target;
 pub struct Foreign(pub &'static str, pub &'static str, pub &'static str);
 
 /// Those that every run tests.
-const ALWAYS: &[Foreign] =
-    &[Foreign("aarch64-linux-gnu", "generic", ""), Foreign("aarch64-linux-gnu", "neoverse-n1", "")];
+const ALWAYS: &[Foreign] = &[
+    Foreign("aarch64-linux-gnu", "generic", ""),
+    Foreign("aarch64-linux-gnu", "neoverse-n1", ""),
+    Foreign("riscv64-linux-gnu", "generic", ""),
+    Foreign("riscv64-linux-gnu", "sifive-p670", "+zfh,+zvfh,+zicond"),
+];
 
 /// Those that `HEMI_FULL` adds.
 const FULL: &[Foreign] = &[
@@ -18,6 +22,9 @@ const FULL: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-fullfp16"),
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-dotprod,-lse,-rcpc"),
     Foreign("aarch64-linux-gnu", "generic", "-neon"),
+    Foreign("riscv64-linux-gnu", "sifive-p670", ""),
+    Foreign("riscv64-linux-gnu", "generic", "+v,+zvfhmin,-c"),
+    Foreign("riscv64-linux-gnu", "river-rc1.f", ""),
 ];
 
 pub fn is_full() -> bool {

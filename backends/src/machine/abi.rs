@@ -186,7 +186,9 @@ pub(super) fn receive_params<T: Target>(s: &mut Selector<T>) {
     let mut in_registers = operands.iter();
     for ((&value, param), &place) in params() {
         let reg = match (place, param.passing) {
-            (Place::Register(..), _) => in_registers.next().expect("each has an operand").reg,
+            (Place::Register(..), _) => {
+                T::arrived(s, in_registers.next().expect("each has an operand").reg, param)
+            }
             (Place::Stack(offset), Passing::ByValue { .. }) => T::stack_address(s, Area::Incoming, offset),
             (Place::Stack(offset), _) => T::load_stack(s, param.ty, Area::Incoming, offset),
         };
@@ -351,9 +353,11 @@ pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
     }
     T::call(s, callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
     let mut in_registers = operands[inputs..].iter();
-    for (result, &place) in func.results(inst).zip(&layout.results) {
+    for ((result, param), &place) in func.results(inst).zip(&signature.results).zip(&layout.results) {
         let reg = match place {
-            Place::Register(..) => in_registers.next().expect("each has an operand").reg,
+            Place::Register(..) => {
+                T::arrived(s, in_registers.next().expect("each has an operand").reg, param)
+            }
             Place::Stack(offset) => T::load_stack(s, func.ty(result), Area::Outgoing, offset),
         };
         receive(s, result, reg);

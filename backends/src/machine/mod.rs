@@ -71,6 +71,10 @@ pub(crate) trait Target: Sized {
         let narrow = [Type::BOOL, Type::I8, Type::I16].contains(&param.ty);
         (narrow && extension != Extension::None).then_some((extension, Type::I32))
     }
+    /// What the target makes of a parameter or result that has arrived in a register.
+    fn arrived(_: &mut Selector<Self>, reg: Reg, _: &Param) -> Reg {
+        reg
+    }
     /// Moves bits to another bank. One of the types is `i64`, whose low bits hold the other.
     fn transfer(s: &mut Selector<Self>, reg: Reg, from: Type, to: Type) -> Reg {
         let _ = (s, reg);

@@ -198,6 +198,25 @@ fn avx512_fp16() {
     check(&format!("{HASWELL},+avx512fp16,+avx512vnni,+avxvnni"), Emulator::Bochs("sapphire_rapids"));
 }
 
+const RV64GC: &str = "rv64,zba=false,zbb=false,zbs=false,zfa=false";
+
+#[test]
+fn riscv64_base() {
+    check_on(Arch::Riscv64, "", Emulator::Cross(RV64GC));
+}
+
+#[test]
+fn riscv64_with_vectors_of_128_bits() {
+    let cpu = "rv64,zfa=false,zfhmin=true,v=true,vlen=128,rvv_ta_all_1s=true,rvv_ma_all_1s=true";
+    check_on(Arch::Riscv64, "+v,+zba,+zbb,+zbs,+zfhmin", Emulator::Cross(cpu));
+}
+
+#[test]
+fn riscv64_with_f16_and_vectors_of_256_bits() {
+    let cpu = "rv64,zba=false,zbb=false,zbs=false,zicond=true,zfh=true,v=true,zvfh=true,vlen=256,rvv_ta_all_1s=true,rvv_ma_all_1s=true";
+    check_on(Arch::Riscv64, "+zfh,+zvfh,+zicond,-c", Emulator::Cross(cpu));
+}
+
 #[test]
 fn aarch64_base() {
     check_on(Arch::Aarch64, "", Emulator::Cross("cortex-a53"));

@@ -4,23 +4,29 @@
 //! three matrices, or by staging the sums on their way to C.
 
 use hemi_ir::{
-    Access, Cursor, Element, Flags, Function, Imm, IntCond, Matmul, MatmulOperands, Opcode, Requantization,
-    Type, Value,
+    Access, Cursor, Element, EntityRef, EntitySet, Flags, Function, Imm, Inst, IntCond, Matmul,
+    MatmulOperands, Opcode, Requantization, Type, Value,
 };
-use hemi_microarch::Model;
+use hemi_microarch::{Feature, Model};
 
 use super::control::{advance, when};
 use super::pack::Source;
 use super::staged::{self, Stages};
-use super::tiles;
+use super::{tensor, tiles};
+use crate::RemarkKind;
 use crate::context::{Changed, Context};
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let mut changed = Changed::Nothing;
+    // The products that are the tensor unit's tiles.
+    let mut kept = EntitySet::<Inst>::new();
     // Blocks that this adds come last, and may hold a simpler product.
     for index in 0.. {
         let Some(&block) = func.blocks().get(index) else { break };
-        let Some(position) = func.insts(block).iter().position(|&inst| func[inst].opcode == Opcode::Matmul)
+        let Some(position) = func
+            .insts(block)
+            .iter()
+            .position(|&inst| func[inst].opcode == Opcode::Matmul && !kept.contains(inst))
         else {
             continue;
         };
@@ -32,7 +38,22 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         operands.k = at.smax(operands.k, 0);
         let least = at.smin(operands.m, operands.n);
         let any = at.icmp(IntCond::Sgt, least, 0);
-        when(at, any, |at| emit(at, cx.model, form, data.flags, &operands));
+        match cx.model.has(Feature::Xaifet).then(|| tensor::factors(form, data.flags)) {
+            Some(Ok(factors)) => {
+                cx.remark(RemarkKind::Applied, loc, || "the tensor unit does this product".to_owned());
+                when(at, any, |at| {
+                    emit_tensor(at, cx.model, (form, data.flags), factors, &operands, &mut kept)
+                });
+            }
+            refusal => {
+                if let Some(Err(cause)) = refusal {
+                    cx.remark(RemarkKind::Declined, loc, || {
+                        format!("the tensor unit does not do this product: {cause}")
+                    });
+                }
+                when(at, any, |at| emit(at, cx.model, form, data.flags, &operands));
+            }
+        }
         let rest = at.block;
         func.set_cold(rest, func.is_cold(block));
         insts[position + 1..].iter().for_each(|&inst| func.append(rest, inst));
@@ -40,6 +61,29 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         changed = Changed::Flow;
     }
     changed
+}
+
+/// Like [`emit`], for the tensor unit. Its tiles are added to `kept`.
+fn emit_tensor(
+    at: &mut Cursor,
+    model: &Model,
+    (form, flags): (Matmul, Flags),
+    factors: [Element; 2],
+    operands: &MatmulOperands,
+    kept: &mut EntitySet<Inst>,
+) {
+    let mut in_tiles = |at: &mut Cursor| {
+        let first = at.func.inst_capacity();
+        tensor::emit(at, form, flags, factors, operands);
+        kept.extend((first..at.func.inst_capacity()).map(Inst::new));
+    };
+    if !form.requantizes() {
+        return in_tiles(at);
+    }
+    let whole = tensor::can_requantize(at, form, operands);
+    let sums_only = at.not(whole);
+    when(at, whole, in_tiles);
+    when(at, sums_only, |at| emit(at, model, form, flags, operands));
 }
 
 /// Appends a product whose `m` and `n` are positive, and whose `k` is not negative.

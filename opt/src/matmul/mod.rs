@@ -7,6 +7,7 @@
 //! | `plan` | chooses the register tile and the cache blocks |
 //! | `tiles`, `pack` | the blocked loops, and the copies that feed them |
 //! | `staged` | products whose sums pass through other code on their way from or to memory |
+//! | `tensor` | the blocked loops for the ET-SOC's tensor unit |
 //! | `control` | loops and conditionals for all of these |
 
 mod control;
@@ -15,4 +16,5 @@ mod pack;
 mod plan;
 pub(crate) mod recognize;
 mod staged;
+mod tensor;
 mod tiles;

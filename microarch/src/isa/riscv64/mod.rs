@@ -74,6 +74,8 @@ fn select(shape: Shape, features: Features) -> MicroOps {
         Call | MemCopy | MemMove | MemSet | AtomicUpdate | CompareSwap | Fence | ThreadLocal => {
             &[Class::Call]
         }
+        // The optimizer leaves only the tiles of the tensor unit.
+        Matmul if features.has(Xaifet) => &[Class::Call],
         StackAlloc | StackSave | StackRestore | VaStart => &[IntAlu],
         opcode if opcode.is_terminator() => &[Class::Branch],
         _ if !from.is_vector() && !to.is_vector() => match shape.opcode {
