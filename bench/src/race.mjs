@@ -2,6 +2,7 @@
 // It prints the least nanoseconds of CPU time that each took.
 
 import { readFileSync } from "node:fs";
+import { WASI } from "node:wasi";
 
 const rounds = Number(process.argv[2]);
 const PAGE = 4096;
@@ -10,7 +11,9 @@ const STAGGER = 320;
 const BATCH_MICROSECONDS = 2000;
 
 function prepare(file, { name, args }) {
-  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(file)));
+  // The C library may bring imports with it, which no kernel calls.
+  const imports = new WASI({ version: "preview1" }).getImportObject();
+  const { exports } = new WebAssembly.Instance(new WebAssembly.Module(readFileSync(file)), imports);
   const values = args.map((arg, index) => {
     if (typeof arg === "number") return arg;
     const address = exports.memory.grow(1 + Math.ceil(arg.length / 0x10000)) * 0x10000 + ((index * STAGGER) % PAGE);

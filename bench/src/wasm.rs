@@ -75,6 +75,7 @@ pub fn measure(suites: &[Suite], rounds: u32) -> Result<String> {
         // Only the optimizing tier is timed.
         let times = run(Command::new(&node).current_dir(&folder).args([
             "--no-liftoff",
+            "--no-warnings",
             "race.mjs",
             &rounds.to_string(),
         ]))?;

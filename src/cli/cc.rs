@@ -76,6 +76,7 @@ struct Request {
 impl Request {
     fn parse(arguments: &[String]) -> Result<Request> {
         let mut request = Request { own_options: vec!["-O0".to_owned()], ..Request::default() };
+        let all = arguments;
         let (mut arguments, mut language) = (arguments.iter().cloned(), "none".to_owned());
         while let Some(argument) = arguments.next() {
             let own = OWN.iter().find(|(name, _)| argument.split('=').next() == Some(name));
@@ -90,6 +91,9 @@ impl Request {
             }
             if has_value && argument.ends_with("-target") {
                 words = vec![format!("--target={}", words[1])];
+            }
+            if words[0] == "--target=wasm32-wasip1" && has_only_older_wasi_folders(all) {
+                words[0] = "--target=wasm32-wasi".to_owned();
             }
             if own.is_some() {
                 request.own_options.extend(words);
@@ -138,10 +142,14 @@ impl Request {
         self.options.iter().any(|option| options.contains(&&**option))
     }
 
+    fn target(&self) -> &str {
+        let named = self.options.iter().rev().find_map(|option| option.strip_prefix("--target="));
+        named.unwrap_or(std::env::consts::ARCH)
+    }
+
     /// What makes `_Float16` round after every operation. The driver knows its own option only for x86.
     fn rounding_options(&self) -> &'static [&'static str] {
-        let target = self.options.iter().rev().find_map(|option| option.strip_prefix("--target="));
-        match target.unwrap_or(std::env::consts::ARCH).starts_with("x86") {
+        match self.target().starts_with("x86") {
             true => &["-fexcess-precision=16"],
             false if self.options.iter().any(|option| option.starts_with("-fexcess-precision=")) => &[],
             false => {
@@ -164,6 +172,14 @@ impl Request {
         }
         options
     }
+}
+
+/// Whether the system's wasi-libc lies under the triple's older name, as Debian 12's does.
+fn has_only_older_wasi_folders(arguments: &[String]) -> bool {
+    let is_installed = |triple| Path::new("/usr/include").join(triple).is_dir();
+    is_installed("wasm32-wasi")
+        && !is_installed("wasm32-wasip1")
+        && !arguments.iter().any(|argument| argument.starts_with("--sysroot"))
 }
 
 pub fn main(arguments: &[String]) -> Result<ExitCode> {
@@ -208,6 +224,10 @@ pub fn main(arguments: &[String]) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         Some(emit) => _ = last_step.arg(if emit == Emit::Asm { "-S" } else { "-c" }).args(rest),
+        // wasm-ld's own 64 KiB of stack is less than a matrix product takes, and overflows into the data.
+        None if request.target().starts_with("wasm32") => {
+            last_step.arg("-Wl,--stack-first,-z,stack-size=1048576").args(rest);
+        }
         // Code for a CPU that lacks an operation, such as `fma`, calls libm where the C does not.
         None => _ = last_step.args(rest).args(["-Wl,--as-needed", "-lm"]),
     }

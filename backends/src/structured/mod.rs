@@ -15,7 +15,9 @@ pub(crate) mod text;
 mod trees;
 
 use hemi_ir::analysis::Cfg;
-use hemi_ir::{Block, Flags, Function, Imm, Inst, Opcode, Passing, Signature, Symbols};
+use hemi_ir::{
+    Block, Edge, Flags, Function, Imm, Inst, InstData, Opcode, Passing, Signature, Symbols, Value,
+};
 
 pub(crate) use references::References;
 pub(crate) use steps::{Step, structure};
@@ -29,19 +31,40 @@ use crate::Error;
 ///
 /// If a tail call cannot replace its caller's frame.
 pub(crate) fn prepare(func: &mut Function, symbols: &Symbols) -> Result<(), Error> {
-    func.set_blocks(Cfg::new(func).rpo().to_vec());
-    for inst in func.all_insts().filter(|&inst| func[inst].flags.contains(Flags::TAIL)) {
-        let (block, signature) = (func.inst_block(inst), signature_of(func, inst));
-        let end = &func[terminator(func, block)];
-        let returned = end.opcode == Opcode::Return && end.args.iter().copied().eq(func.results(inst));
-        if !returned || func.body(block).last() != Some(&inst) {
+    let tail_calls: Vec<Inst> =
+        func.all_insts().filter(|&inst| func[inst].flags.contains(Flags::TAIL)).collect();
+    for inst in tail_calls {
+        let (block, results) = (func.inst_block(inst), func.results(inst).collect::<Vec<_>>());
+        if func.body(block).last() != Some(&inst) || returned_after(func, block).as_ref() != Some(&results) {
             return Err(refusal(func, symbols, inst, "a tail call's results must be returned at once"));
         }
+        func.set_terminator(block, InstData::new(Opcode::Return, &results), [], func.loc(inst));
+        let signature = signature_of(func, inst);
         if signature.params.iter().any(|param| matches!(param.passing, Passing::ByValue { .. })) {
             return Err(refusal(func, symbols, inst, "a tail call cannot copy an argument to the stack"));
         }
     }
+    func.set_blocks(Cfg::new(func).rpo().to_vec());
     Ok(())
+}
+
+/// What is returned once a block's body has run, if only a few jumps lie between.
+fn returned_after(func: &Function, mut block: Block) -> Option<Vec<Value>> {
+    const MOST_JUMPS: usize = 8;
+    let mut edges = Vec::new();
+    while let [edge] = func.edges(block) {
+        (edges.len() < MOST_JUMPS && func.body(edge.target).is_empty()).then_some(())?;
+        edges.push(edge);
+        block = edge.target;
+    }
+    let before = |value: Value, edge: &&Edge| {
+        func.params(edge.target)
+            .iter()
+            .position(|&param| param == value)
+            .map_or(value, |index| edge.args[index])
+    };
+    let end = Some(&func[terminator(func, block)]).filter(|end| end.opcode == Opcode::Return)?;
+    Some(end.args.iter().map(|&value| edges.iter().rev().fold(value, before)).collect())
 }
 
 /// The error for an instruction that a target cannot express.
