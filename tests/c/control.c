@@ -84,5 +84,5 @@ int main(void) {
     __atomic_fetch_nand(&plain, 10, __ATOMIC_RELAXED), __atomic_fetch_max(&plain, -20, __ATOMIC_SEQ_CST);
     atomic_thread_fence(memory_order_seq_cst);
     __asm__ volatile("" ::: "memory");
-    printf("%d %d %d %d %g %d\n", first, second, expected, atomic_exchange(&counter, 0), level, plain);
+    printf("%d %d %d %d %g %d\n", first, second, expected, atomic_exchange(&counter, 0), (double)level, plain);
 }

@@ -2,9 +2,13 @@
 
 #![allow(dead_code, reason = "each suite includes this file, and uses a part")]
 
-use hemi::Target;
+use std::io::Write;
+use std::path::PathBuf;
 
-/// A triple, a CPU and changes to its features.
+use hemi::{Executor, Target};
+
+/// A triple, a CPU and changes to its features. After the triple, `: COMMAND` names what takes the place of
+/// `node` or `cc`.
 #[derive(Clone, Copy, Debug)]
 pub struct Foreign(pub &'static str, pub &'static str, pub &'static str);
 
@@ -14,6 +18,9 @@ const ALWAYS: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "neoverse-n1", ""),
     Foreign("riscv64-linux-gnu", "generic", ""),
     Foreign("riscv64-linux-gnu", "sifive-p670", "+zfh,+zvfh,+zicond"),
+    Foreign("wasm32-wasip1", "generic", ""),
+    Foreign("js", "generic", ""),
+    Foreign("c: gcc -O0 -DHEMI_NO_FLOAT16", "generic", ""),
 ];
 
 /// Those that `HEMI_FULL` adds.
@@ -25,6 +32,14 @@ const FULL: &[Foreign] = &[
     Foreign("riscv64-linux-gnu", "sifive-p670", ""),
     Foreign("riscv64-linux-gnu", "generic", "+v,+zvfhmin,-c"),
     Foreign("riscv64-linux-gnu", "river-rc1.f", ""),
+    Foreign("wasm32-wasip1: node24", "generic", ""),
+    Foreign("wasm32-wasip1", "generic", "-simd128"),
+    Foreign("js: node24", "generic", ""),
+    Foreign("c: gcc -O0", "generic", ""),
+    Foreign("c: gcc -O0 -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover", "generic", ""),
+    Foreign("c: gcc -O3 -march=native -ffp-contract=fast", "generic", ""),
+    Foreign("c: clang-19 -O0", "generic", ""),
+    Foreign("c: clang-19 -O3 -march=native -ffp-contract=fast", "generic", ""),
 ];
 
 pub fn is_full() -> bool {
@@ -34,24 +49,58 @@ pub fn is_full() -> bool {
 /// The targets of this run. `HEMI_TARGETS=TEXT` keeps those of all whose triple, CPU and features contain the text.
 pub fn targets() -> Vec<Foreign> {
     let all = ALWAYS.iter().chain(FULL).copied();
-    match std::env::var("HEMI_TARGETS") {
+    let chosen: Vec<Foreign> = match std::env::var("HEMI_TARGETS") {
         Ok(text) => all.filter(|each| [each.0, each.1, each.2].join(" ").contains(&text)).collect(),
         Err(_) => all.take(if is_full() { usize::MAX } else { ALWAYS.len() }).collect(),
+    };
+    chosen.into_iter().filter(|row| !row.0.ends_with("node24") || node_24().is_some()).collect()
+}
+
+/// What `scripts/fetch-node` installs. Outside CI it may be missing, and is then skipped by name.
+pub fn node_24() -> Option<String> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let node = cache.map(|cache| cache.join("hemi/node24/bin/node")).filter(|node| node.exists());
+    if node.is_none() {
+        assert!(variable("CI").is_none(), "Node 24 is missing: run scripts/fetch-node 24");
+        // The test harness does not capture this.
+        std::io::stderr().write_all(b"skipped Node 24, which is missing\n").unwrap();
     }
+    Some(node?.display().to_string())
 }
 
 impl Foreign {
+    fn triple(self) -> &'static str {
+        self.0.split(':').next().unwrap()
+    }
+
+    fn tool(self) -> Option<String> {
+        self.0
+            .split_once(": ")
+            .and_then(|(_, tool)| if tool == "node24" { node_24() } else { Some(tool.to_owned()) })
+    }
+
+    pub fn executor(self) -> Executor {
+        let target = &self.target();
+        self.tool().map_or_else(|| Executor::new(target), |tool| Executor::with_tool(target, &tool)).unwrap()
+    }
+
+    /// The variable that gives the `hemi` command the same executor.
+    pub fn environment(self) -> Option<(&'static str, String)> {
+        Some((if self.arch() == "c" { "HEMI_CC" } else { "HEMI_NODE" }, self.tool()?))
+    }
+
     pub fn target(self) -> Target {
-        Target::new(self.0).unwrap().with_cpu(self.1).unwrap().with_features(self.2).unwrap()
+        Target::new(self.triple()).unwrap().with_cpu(self.1).unwrap().with_features(self.2).unwrap()
     }
 
     /// The options of the `hemi` command that choose it.
     pub fn options(self) -> [String; 3] {
-        [format!("--target={}", self.0), format!("--cpu={}", self.1), format!("--features={}", self.2)]
+        [format!("--target={}", self.triple()), format!("--cpu={}", self.1), format!("--features={}", self.2)]
     }
 
     pub fn arch(self) -> &'static str {
-        self.0.split('-').next().unwrap()
+        self.triple().split('-').next().unwrap()
     }
 
     /// Whether it is Linux, for which C programs can be linked.

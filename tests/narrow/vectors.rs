@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use hemi::{
-    Call, Compiler, Datum, Executor, FloatKind, FunctionBuilder, Interpreter, Level, Linkage, Module,
-    Options, RemarkKind, Signature, Target, Type, Value,
+    Call, Compiler, Datum, FloatKind, FunctionBuilder, Interpreter, Level, Linkage, Module, Options,
+    RemarkKind, Signature, Target, Type, Value,
 };
 use hemi_ir::float::Format;
 
@@ -239,8 +239,7 @@ fn code_for_other_targets_is_exact() {
             numbered().map(|(number, group)| group.call_named(&name(number), lanes)).collect();
         for row in foreign::targets() {
             let (target, options) = (row.target(), Options::default().level(level));
-            let outcomes =
-                Executor::new(&target).unwrap().run(&mut compiler(target, options), module.clone(), &calls);
+            let outcomes = row.executor().run(&mut compiler(target, options), module.clone(), &calls);
             for (group, outcome) in groups.iter().zip(outcomes.unwrap()) {
                 group.check(&format!("{row:?} at {level:?} with {lanes} lanes"), 0, &outcome.arrays[0]);
             }

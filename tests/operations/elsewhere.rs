@@ -1,6 +1,6 @@
 //! The walk on other targets. Many cases make one module, since each run starts an emulator.
 
-use hemi::{Call, Compiler, Executor, FpContract, Level, Module, Options, Type};
+use hemi::{Call, Compiler, FpContract, Level, Module, Options, Type};
 use hemi_ir::interp::Datum;
 
 use crate::cases::{self, Case};
@@ -29,7 +29,7 @@ fn check_run(row: Foreign, level: Level, cases: &[&Case], random: &mut Random) -
         all_inputs.push(inputs);
     }
     let (target, options) = (row.target(), Options::default().level(level).fp_contract(FpContract::Off));
-    let (executor, module) = (Executor::new(&target).unwrap(), Module::parse("cases", &source).unwrap());
+    let (executor, module) = (row.executor(), Module::parse("cases", &source).unwrap());
     let outcomes = executor.run(&mut Compiler::new(target, options), module, &calls);
     let mut outcomes = outcomes.unwrap_or_else(|error| panic!("{row:?} at {level:?}: {error}")).into_iter();
     let check = |(case, inputs): (&&Case, Vec<Vec<u8>>)| {
@@ -53,6 +53,8 @@ fn code_for_other_targets_agrees() {
     for row in foreign::targets() {
         let random = &mut Random::named(&format!("{row:?}"));
         let mut cases = cases::all(random, false);
+        // The inputs have 64 random bits, which no address there can hold.
+        cases.retain(|case| !(["wasm32", "js"].contains(&row.arch()) && case.name.contains("ptr")));
         cases.retain(|case| match &only {
             Some(text) => case.source.contains(text),
             None => foreign::is_full() || random.below(SAMPLED) == 0,

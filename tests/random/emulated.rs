@@ -89,7 +89,7 @@ fn code_for_each_model_runs_with_only_its_features() {
 
 #[test]
 fn code_for_other_targets_agrees() {
-    use hemi::{Compiler, Datum, Executor, Type};
+    use hemi::{Compiler, Datum, Type};
     let count = if foreign::is_full() { 400 } else { 40 };
     for (row, index) in foreign::targets().into_iter().zip(100..) {
         let mut source = HELPERS.to_owned();
@@ -100,8 +100,7 @@ fn code_for_other_targets_agrees() {
                 .array(Datum::from_bits(Type::I8, input.iter().map(|&byte| byte.into())))
         };
         let (target, options) = (row.target(), hemi::Options::default().fp_contract(FpContract::Off));
-        let (executor, module) =
-            (Executor::new(&target).unwrap(), hemi::Module::parse("random", &source).unwrap());
+        let (executor, module) = (row.executor(), hemi::Module::parse("random", &source).unwrap());
         let outcomes = executor.run(
             &mut Compiler::new(target, options),
             module,
