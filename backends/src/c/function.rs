@@ -166,7 +166,7 @@ impl C<'_> {
             if signature.results.len() == 1 {
                 return lines.add(self.assignment(body, first, &received(param, called).text));
             }
-            let all = format!("hemi_{}", body.name(first));
+            let all = format!("hemi_for_{}", body.name(first));
             lines.add(format!("{} {all} = {called};", globals.structs.returned(signature)));
             for (index, (result, param)) in &mut used {
                 lines.add(self.assignment(
@@ -211,7 +211,7 @@ impl C<'_> {
             }
             (Opcode::CompareSwap, &Imm::Order(how)) => {
                 let result = self.func.result(inst);
-                let seen = format!("hemi_{}", self.body.name(result));
+                let seen = format!("hemi_for_{}", self.body.name(result));
                 let on_failure = match how {
                     MemoryOrder::Release => MemoryOrder::Relaxed,
                     MemoryOrder::AcqRel => MemoryOrder::Acquire,

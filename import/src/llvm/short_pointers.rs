@@ -62,6 +62,12 @@ fn pointer(c: &mut Cursor, word: Value) -> Value {
     c.bitcast(bits, c.ty(word).with_lane(Type::PTR))
 }
 
+/// Whether a sum may pass the end of the 32 bits. Constant addresses within data lose their flag, and do not.
+fn may_wrap(func: &Function, sum: &InstData) -> bool {
+    let is_near = func.as_bits(sum.args[1]).is_some_and(|offset| offset < 1 << 31);
+    !(sum.flags.contains(Flags::INBOUNDS) || is_near && matches!(func.def(sum.args[0]), ValueDef::Symbol(_)))
+}
+
 fn rewrite(c: &mut Cursor, inst: Inst) {
     let mut data = c.func[inst].clone();
     let new = match accessed_type(c.func, inst) {
@@ -75,8 +81,7 @@ fn rewrite(c: &mut Cursor, inst: Inst) {
             }
             c.value(data, ty.with_lane(Type::I32))
         }
-        // A sum that may leave its object wraps around the 32 bits.
-        _ if data.opcode == Opcode::PtrAdd && !data.flags.contains(Flags::INBOUNDS) => {
+        _ if data.opcode == Opcode::PtrAdd && may_wrap(c.func, &data) => {
             let sum = c.value(data.clone(), c.ty(data.args[0]));
             word(c, sum, Flags::NONE)
         }
