@@ -6,6 +6,7 @@ mod clock;
 mod compile_time;
 mod contest;
 mod driver;
+mod estimate;
 mod kernels;
 mod peers;
 mod results;
@@ -47,6 +48,9 @@ struct Arguments {
     /// Features to switch on and off, such as +avx2,-f16c
     #[arg(long, value_name = "LIST", default_value = "", allow_hyphen_values = true)]
     features: String,
+    /// In place of measuring, have llvm-mca estimate hemi's and clang's code for --cpu, of aarch64 or riscv64
+    #[arg(long, requires = "cpu", conflicts_with = "format")]
+    estimate: bool,
     /// Do not measure each pass's share
     #[arg(long)]
     no_passes: bool,
@@ -162,6 +166,10 @@ fn benchmark(arguments: &Arguments) -> Result<String> {
             .iter()
             .flat_map(|suite| suite.calls.iter().map(|call| format!("{}: {call}\n", suite.name)))
             .collect());
+    }
+
+    if arguments.estimate {
+        return estimate::table(&suites, &arguments.cpu, &arguments.features);
     }
 
     let target = Target::host().with_cpu(&arguments.cpu)?.with_features(&arguments.features)?;

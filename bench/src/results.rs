@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::clock::Measurement;
 
 /// In a mean against a peer, a speed-up counts as this at most, so that a few wins cannot hide many losses.
-const SPEED_UP_CAP: f64 = 3.0;
+pub const SPEED_UP_CAP: f64 = 3.0;
 
 /// One kernel.
 #[derive(Serialize)]

@@ -103,3 +103,24 @@ fn compile_time_is_shown_by_level_and_pass() {
     );
     assert_eq!(figures("Cranelift, for `generate`"), cfg!(feature = "cranelift").then_some(2), "{table}");
 }
+
+#[test]
+fn estimates_follow_the_trips_of_a_loop() {
+    let folder = tempfile::tempdir().unwrap();
+    let kernel = |name: &str, step: &str| {
+        format!("// bench n=500 out=f32[1] a=f32[n]\nvoid {name}(long n, float *out, const float *a) {{\n")
+            + &format!("float x = 1;\nfor (long i = 0; i < n; i++) x = {step};\n*out = x;\n}}\n")
+    };
+    std::fs::write(
+        folder.path().join("chains.c"),
+        kernel("sums", "x + a[i]") + &kernel("quotients", "x / a[i]"),
+    )
+    .unwrap();
+    let table = printed(bench(folder.path(), &["chains.c", "--estimate", "--cpu", "neoverse-n1"]));
+    // Each trip waits for the one before, so both compilers take the latency that LLVM gives the operation.
+    for (name, latency) in [("sums", 2.0), ("quotients", 10.0)] {
+        let row = table.lines().find(|line| line.starts_with(name)).unwrap_or_else(|| panic!("{table}"));
+        let mut cycles = row.split_whitespace().skip(1).take(2).map(|figure| figure.parse::<f64>().unwrap());
+        assert!(cycles.all(|cycles| (cycles / latency - 1.0).abs() < 0.1), "{table}");
+    }
+}
