@@ -1,5 +1,6 @@
 //! Tests of the `hemi` crate and command, in one program so that they link once.
 
+mod aarch64;
 mod c_abi;
 mod c_programs;
 mod c_signatures;

@@ -63,7 +63,10 @@ fn are_apart(code: &Code<Inst>, a: InstId, b: InstId) -> bool {
 fn may_pass(code: &Code<Inst>, access: InstId, other: InstId) -> bool {
     let conflicts =
         code.has(other, Traits::WRITES) || code.has(access, Traits::WRITES) && code.has(other, Traits::READS);
-    !conflicts || are_apart(code, access, other)
+    let origin = |inst| as_access(code, inst).and_then(|(access, _)| access.origin);
+    !conflicts
+        || are_apart(code, access, other)
+        || origin(access).zip(origin(other)).is_some_and(|(a, b)| a.is_apart_from(b))
 }
 
 fn replace(code: &mut Code<Inst>, old: InstId, access: Access, operands: &[Operand]) -> InstId {
@@ -159,6 +162,14 @@ fn advance(code: &mut Code<Inst>, block: BlockId, old: Reg, new: Reg, (add, step
         }
     }
     let Some((index, access)) = found else { return };
+    // Where a store's new base waits for its data, the next load would wait for the whole trip before.
+    let writes = |inst| code.has(inst, Traits::WRITES);
+    let loads = |&inst: &InstId| {
+        !writes(inst) && code.has(inst, Traits::READS) && code.uses(inst).any(|reg| reg == old)
+    };
+    if writes(code.blocks[block].insts[index]) && code.blocks[block].insts.iter().any(loads) {
+        return;
+    }
     for (index, access) in later {
         let inst = code.blocks[block].insts[index];
         code.insts[inst].op = Op::Machine(Inst::Access(access));

@@ -316,7 +316,7 @@ impl Emit<'_> {
         self.put_access(row, size, registers, base, bytes as u32);
     }
 
-    fn located_access(&mut self, Access { transfer, size, moved, address }: Access, at: &[Location]) {
+    fn located_access(&mut self, Access { transfer, size, moved, address, .. }: Access, at: &[Location]) {
         let mut operands = at.iter().copied().map(number);
         let mut next = || operands.next().expect("the access has its operands");
         let register = |index: u8| u32::from(if moved.zeros >> index & 1 != 0 { ZERO } else { next() });

@@ -7,6 +7,7 @@ use super::immediates::Cond;
 use crate::Referent;
 use crate::machine::code::{Literal, Reg};
 use crate::machine::frame::Area;
+use crate::machine::select::Origin;
 
 /// It passes the address of a returned struct.
 pub(super) const STRUCT_ADDRESS: u8 = 8;
@@ -94,6 +95,7 @@ pub(crate) struct Access {
     pub(super) size: Size,
     pub(super) moved: Moved,
     pub(super) address: Address,
+    pub(super) origin: Option<Origin>,
 }
 
 /// What a conditional branch tests. Until it is encoded, the register is the instruction's operand.

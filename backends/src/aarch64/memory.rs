@@ -12,7 +12,7 @@ use super::integer::extend_kind;
 use super::operands::{Arg, ZERO_REGISTER};
 use super::table::*;
 use crate::machine::abi;
-use crate::machine::code::{Bank, Cost, Operand, Reg, Traits};
+use crate::machine::code::{Bank, Cost, Op, Operand, Reg, Traits};
 use crate::machine::frame::Area;
 
 /// A copy or fill of more pieces than this is left to the C library.
@@ -105,7 +105,11 @@ impl Select<'_> {
     pub(super) fn load_as(&mut self, transfer: Transfer, size: Size, address: Address) -> Reg {
         let reg = self.new_reg(if transfer == Transfer::LoadFloat { Type::F64 } else { Type::I64 });
         let moved = Moved { count: 1, zeros: 0 };
-        self.access(Access { transfer, size, moved, address }, &[Operand::write(reg)], Traits::READS);
+        self.access(
+            Access { transfer, size, moved, address, origin: None },
+            &[Operand::write(reg)],
+            Traits::READS,
+        );
         if transfer == Transfer::Load { self.narrowed(reg, size.bits()) } else { reg }
     }
 
@@ -130,7 +134,7 @@ impl Select<'_> {
         let is_vector = reg.is_some_and(|reg| self.code.regs[reg].bank == Bank::Vector);
         let transfer = if is_vector { Transfer::StoreFloat } else { Transfer::Store };
         let moved = Moved { count: 1, zeros: reg.is_none().into() };
-        let access = Access { transfer, size: Size::access(bytes), moved, address };
+        let access = Access { transfer, size: Size::access(bytes), moved, address, origin: None };
         self.access(access, reg.map(Operand::read).as_slice(), Traits::WRITES);
     }
 
@@ -150,10 +154,21 @@ impl Select<'_> {
         self.store(address, source, ty.bytes());
     }
 
+    /// Completes the instruction that was appended last, for a load or store of the IR.
+    pub(super) fn describe_access(&mut self, pointer: Value, volatile: bool) {
+        let found = self.options.schedule.then(|| self.origin_of(pointer)).flatten();
+        let last = self.last_inst();
+        if volatile {
+            last.traits |= Traits::BARRIER;
+        } else if let Op::Machine(Inst::Access(access)) = &mut last.op {
+            access.origin = found;
+        }
+    }
+
     pub(super) fn prefetch(&mut self, pointer: Value) {
         let (address, moved) = (self.address(pointer, Size::X), Moved { count: 0, zeros: 0 });
         self.access(
-            Access { transfer: Transfer::Prefetch, size: Size::X, moved, address },
+            Access { transfer: Transfer::Prefetch, size: Size::X, moved, address, origin: None },
             &[],
             Traits::KEPT,
         );

@@ -179,10 +179,8 @@ impl Target for Aarch64 {
             }
             None => s.select_effect(data),
         }
-        if matches!(data.opcode, Opcode::Load | Opcode::Store)
-            && data.access().is_some_and(|access| access.volatile)
-        {
-            s.last_inst().traits |= Traits::BARRIER;
+        if let (Opcode::Load | Opcode::Store, Imm::Access(access)) = (data.opcode, &data.imm) {
+            s.describe_access(data.args[0], access.volatile);
         }
     }
 

@@ -173,7 +173,14 @@ impl Select<'_> {
         } else if let Some((inner, count)) = shift.filter(|&(_, count)| count <= half) {
             (&SHRN, inner, Some(count))
         } else {
-            (&XTN, wide, None)
+            let keeps_all = |&[_, mask]: &[Value; 2]| {
+                self.func.as_bits(mask).is_some_and(|mask| mask.trailing_ones() >= half)
+            };
+            (
+                &XTN,
+                self.func.operands_of(Opcode::And, wide).filter(keeps_all).map_or(wide, |[inner, _]| inner),
+                None,
+            )
         }
     }
 

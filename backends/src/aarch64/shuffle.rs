@@ -157,18 +157,19 @@ impl Select<'_> {
         let ty = self.ty(result);
         let [deep, direct]: [Picks; 2] = [MAX_DEPTH, 1]
             .map(|depth| (0..ty.bytes()).map(|byte| self.origin(result, byte, depth)).collect());
-        let found = self.permute_at_once(&deep).or_else(|| self.load_interleaved(&deep, ty));
-        found.or_else(|| self.permute_at_once(&direct)).unwrap_or_else(|| {
-            // Lookups of the operands' own sources pay if they leave the operands unused.
-            let operands = sources(&direct);
-            let spared = operands
-                .iter()
-                .filter(|&&operand| self.is_used_once(operand) && !sources(&deep).contains(&operand));
-            self.look_up(if sources(&deep).len() <= operands.len() + spared.count() {
-                &deep
-            } else {
-                &direct
-            })
+        if let Some(reg) = self.permute_at_once(&deep).or_else(|| self.load_interleaved(&deep, ty)) {
+            return reg;
+        }
+        // Lookups in the operands' own sources pay if they leave the operands unused.
+        let (leaves, operands) = (sources(&deep), sources(&direct));
+        let spared = operands
+            .iter()
+            .filter(|&&operand| self.is_used_once(operand) && !leaves.contains(&operand))
+            .count();
+        let at_once =
+            (spared == 0 || leaves.len() > 1 + spared).then(|| self.permute_at_once(&direct)).flatten();
+        at_once.unwrap_or_else(|| {
+            self.look_up(if leaves.len() <= operands.len() + spared { &deep } else { &direct })
         })
     }
 

@@ -8,6 +8,23 @@ use super::Target;
 use super::code::{Bank, Cost, Operand, Reg, Traits};
 use super::select::Selector;
 
+/// Through how many values the origin of a pointer is sought.
+const MAX_DERIVATIONS: usize = 12;
+
+/// What a pointer derives from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Origin {
+    value: Value,
+    noalias: bool,
+}
+
+impl Origin {
+    /// Whether a write through a pointer of either origin surely misses what the other reaches.
+    pub(crate) fn is_apart_from(self, other: Origin) -> bool {
+        self.value != other.value && (self.noalias || other.noalias)
+    }
+}
+
 impl<T: Target> Selector<'_, T> {
     /// The value of a scalar integer constant. True is 1.
     pub(crate) fn integer(&self, value: Value) -> Option<i64> {
@@ -103,6 +120,34 @@ impl<T: Target> Selector<'_, T> {
         let preds = Some(self.order.cfg.preds(block)).filter(|preds| (1..=4).contains(&preds.len()))?;
         let index = self.func.params(block).iter().take(64).position(|&each| each == param)?;
         Some(preds.iter().map(|pred| self.func.edges(pred.block)[pred.edge].args[index]).collect())
+    }
+
+    /// The one parameter, slot or symbol from which a pointer derives, if a short search finds that.
+    pub(crate) fn origin_of(&self, pointer: Value) -> Option<Origin> {
+        let (mut seen, mut root) = (SmallVec::<[Value; MAX_DERIVATIONS]>::from_elem(pointer, 1), None);
+        for index in 0..MAX_DERIVATIONS {
+            let Some(&value) = seen.get(index) else { return root };
+            let is_entry = |block| block == self.func.entry();
+            let sources = match self.func.def(value) {
+                ValueDef::Param(block) if !is_entry(block) => self.arguments_of(value)?,
+                ValueDef::Param(_) | ValueDef::Slot(_) | ValueDef::Symbol(_) if root.is_none() => {
+                    let mut params =
+                        self.func.params(self.func.entry()).iter().zip(&self.func.signature.params);
+                    root = Some(Origin {
+                        value,
+                        noalias: params.any(|(&each, param)| each == value && param.noalias),
+                    });
+                    continue;
+                }
+                _ => SmallVec::from_elem(self.func.operands_of::<2>(Opcode::PtrAdd, value)?[0], 1),
+            };
+            for source in sources {
+                if !seen.contains(&source) {
+                    seen.push(source);
+                }
+            }
+        }
+        None
     }
 
     /// Notes that no more than the low `bits` of a register may be set.

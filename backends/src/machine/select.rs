@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::code::{self, Bank, BlockId, Code, Cost, InstId, Literal, Loop, Op, Operand, Recipe, Reg, Traits};
 use super::facts::Facts;
+pub(crate) use super::folding::Origin;
 use super::order::BlockOrder;
 use super::{Target, abi, switch};
 use crate::{Error, Options};

@@ -41,14 +41,19 @@ fn model(features: &str) -> Model {
 }
 
 fn generate(model: &Model, random: &mut Random) -> (Module, Vec<Call>) {
+    generate_sample(model, random, 1)
+}
+
+/// The cases for one shape in every `stride`.
+fn generate_sample(model: &Model, random: &mut Random, stride: usize) -> (Module, Vec<Call>) {
     let mut module = Module::default();
     let legal = shapes::Legal::new(model);
     assert!(legal.all.len() > if model.vector_bits() > 0 { 1000 } else { 200 }, "the walk covers the table");
     let mut cases = Vec::new();
-    for &shape in &legal.all {
+    for &shape in legal.all.iter().step_by(stride) {
         cases.push(Program::new(&mut module, &legal, random).of_shape(shape));
     }
-    for _ in 0..30 {
+    for _ in (0..30).step_by(stride) {
         cases.push(Program::new(&mut module, &legal, random).permuting_loop());
         cases.push(Program::new(&mut module, &legal, random).switch());
         cases.extend((0..4).map(|_| Program::new(&mut module, &legal, random).branch()));
@@ -74,7 +79,7 @@ fn generate(model: &Model, random: &mut Random) -> (Module, Vec<Call>) {
             }
         }
     }
-    assert!(calls.len() > 2 * legal.all.len(), "most calls have a right result");
+    assert!(calls.len() > 2 * legal.all.len() / stride, "most calls have a right result");
     drop(interpreter);
     (module, calls)
 }

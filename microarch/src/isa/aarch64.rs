@@ -97,6 +97,7 @@ fn lanes(shape: Shape) -> MicroOps {
         (Opcode::Reduce, _) => return None,
         _ if in_vector_register(ty.lane()) => &[Shuffle],
         (Opcode::Insert, _) => &[Transfer, Shuffle],
+        (Opcode::Extract, _) => &[Shuffle, Transfer],
         _ => &[Transfer],
     })
 }
