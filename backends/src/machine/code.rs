@@ -162,8 +162,6 @@ pub(crate) enum Op<I> {
     Machine(I),
     /// Nothing: its results are whatever their registers hold.
     Define,
-    /// Copies its second operand to its first. One of the two may be in memory.
-    Copy,
     /// Goes to the block's one successor.
     Jump,
 }

@@ -8,7 +8,6 @@
 //! | `carried` | keeps each variable of a loop in one register |
 //! | `constants` | puts each constant in a preheader, beside its use, or in a memory operand |
 //! | `schedule` | orders each block by the model's ports and latencies |
-//! | `unpin` | copies what lives across calls to and from the registers of the convention |
 //! | `allocate` | assigns registers and spill slots |
 //! | `frame`, `layout` | lay out the stack frame and the blocks; `link_frame` plans the prologue of a RISC target |
 //! | `assembler` | takes the target's bytes, and sizes the branches |
@@ -30,7 +29,6 @@ mod schedule;
 pub(crate) mod select;
 mod switch;
 mod twice;
-mod unpin;
 
 use hemi_ir::{Extension, Function, IntCond, Loc, Param, Symbols, Type, Value};
 use hemi_microarch::{Features, Model};
@@ -193,9 +191,8 @@ pub(crate) fn compile<T: Target>(
     if options.schedule {
         schedule::schedule(&mut code, model, &registers, &mut remarks);
     }
-    unpin::unpin(&mut code);
     T::arrange(&mut code);
-    let allocated = allocate::allocate(&code, &registers).map_err(|cause| refusal(&cause))?;
+    let allocated = allocate::allocate(&code, &registers);
     let frame = Frame::new(&code, &allocated, &registers)
         .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;
 
