@@ -10,7 +10,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -100,12 +100,19 @@ pub enum ValueDef {
 }
 
 /// A way out of a block, with the arguments for its target's parameters.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Edge {
     /// Where control goes.
     pub target: Block,
     /// One value for each parameter of the target.
     pub args: Values,
+}
+
+impl Clone for Edge {
+    #[inline]
+    fn clone(&self) -> Edge {
+        Edge::new(self.target, &self.args)
+    }
 }
 
 impl Edge {
@@ -359,13 +366,18 @@ impl Function {
     pub fn append(&mut self, block: Block, inst: Inst) {
         let position = self.body(block).len();
         self.insts[inst].block = block;
-        self.blocks[block].insts.insert(position, inst);
+        match &mut self.blocks[block].insts {
+            insts if position == insts.len() => insts.push(inst),
+            insts => insts.insert(position, inst),
+        }
     }
 
     /// Removes all instructions from a block, the terminator too. The edges stay.
-    pub fn take_insts(&mut self, block: Block) -> Vec<Inst> {
+    pub fn take_insts(&mut self, block: Block) -> SmallVec<[Inst; 64]> {
         let insts = &mut self.blocks[block].insts;
-        std::mem::replace(insts, Vec::with_capacity(insts.len()))
+        let taken = SmallVec::from_slice(insts);
+        insts.clear();
+        taken
     }
 
     /// Removes from a block the instructions that `keep` rejects.
@@ -472,6 +484,7 @@ impl Function {
     }
 
     /// The operands of `value`, if it is the result of `opcode`, which has `N` of them.
+    #[inline]
     pub fn operands_of<const N: usize>(&self, opcode: Opcode, value: Value) -> Option<[Value; N]> {
         self.def_data(value).filter(|data| data.opcode == opcode)?.args.as_slice().try_into().ok()
     }
@@ -586,8 +599,10 @@ impl Function {
     /// Rewrites the operands of one instruction that are aliases.
     #[inline]
     pub fn resolve_args(&mut self, inst: Inst) {
-        for index in 0..self[inst].args.len() {
-            self[inst].args[index] = self.resolve(self[inst].args[index]);
+        for arg in &mut self.insts[inst].data.args {
+            while let ValueDef::Alias(target) = self.values[*arg].def {
+                *arg = target;
+            }
         }
     }
 
@@ -596,19 +611,22 @@ impl Function {
         if !std::mem::take(&mut self.has_aliases) {
             return;
         }
-        let mut targets: Vec<Value> = self.values.keys().collect();
-        for value in self.values.keys() {
-            let target = self.resolve(value);
-            targets[value.index()] = target;
-            // Shortening each chain as it is walked keeps the sweep linear.
-            let mut link = value;
-            while let ValueDef::Alias(next) = self.def(link) {
-                self.values[link].def = ValueDef::Alias(target);
-                link = next;
+        let Function { layout, blocks, insts, values, .. } = self;
+        let mut rewrite = |value: &mut Value| {
+            let first = *value;
+            while let ValueDef::Alias(target) = values[*value].def {
+                *value = target;
             }
-        }
-        for index in 0..self.layout.len() {
-            self.map_uses(self.layout[index], |value| targets[value.index()]);
+            // Shortening each chain as it is walked keeps the sweep linear.
+            let mut link = first;
+            while let ValueDef::Alias(next) = values[link].def {
+                (values[link].def, link) = (ValueDef::Alias(*value), next);
+            }
+        };
+        for &block in layout.iter() {
+            let node = &mut blocks[block];
+            node.insts.iter().for_each(|&inst| insts[inst].data.args.iter_mut().for_each(&mut rewrite));
+            node.edges.iter_mut().for_each(|edge| edge.args.iter_mut().for_each(&mut rewrite));
         }
     }
 }

@@ -7,7 +7,7 @@ use bitflags::bitflags;
 use crate::{Matmul, Opcode, Passing, Signature, Type, Value, Values};
 
 /// An operation with its operands. It refers to no side table, so it can be hashed and copied whole.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct InstData {
     /// The operation.
     pub opcode: Opcode,
@@ -19,8 +19,17 @@ pub struct InstData {
     pub imm: Imm,
 }
 
+// The derived one would copy the operands one by one.
+impl Clone for InstData {
+    #[inline]
+    fn clone(&self) -> InstData {
+        InstData { args: Values::from_slice(&self.args), imm: self.imm.clone(), ..*self }
+    }
+}
+
 impl InstData {
     /// An operation with no flags and no immediate.
+    #[inline]
     pub fn new(opcode: Opcode, args: &[Value]) -> InstData {
         InstData { opcode, flags: Flags::NONE, args: Values::from_slice(args), imm: Imm::None }
     }

@@ -101,21 +101,25 @@ impl Type {
     }
 
     /// What each lane holds.
+    #[inline]
     pub const fn scalar(self) -> Scalar {
         self.scalar
     }
 
     /// The type of one lane.
+    #[inline]
     pub const fn lane(self) -> Type {
         Type::of(self.scalar)
     }
 
     /// The number of lanes: 1 for a scalar.
+    #[inline]
     pub const fn lanes(self) -> usize {
         self.lanes as usize
     }
 
     /// The same lane type with another lane count, if that is in `1..=MAX_LANES`.
+    #[inline]
     pub const fn try_with_lanes(self, lanes: usize) -> Option<Type> {
         match lanes {
             1..=Type::MAX_LANES => Some(Type { scalar: self.scalar, lanes: lanes as u16 }),
@@ -128,16 +132,19 @@ impl Type {
     /// # Panics
     ///
     /// If the count is not in `1..=MAX_LANES`.
+    #[inline]
     pub const fn with_lanes(self, lanes: usize) -> Type {
         self.try_with_lanes(lanes).expect("a type has from 1 to `Type::MAX_LANES` lanes")
     }
 
     /// The same lane count with the lane type of `other`.
+    #[inline]
     pub const fn with_lane(self, other: Type) -> Type {
         Type { scalar: other.scalar, lanes: self.lanes }
     }
 
     /// The `bool` type with as many lanes.
+    #[inline]
     pub const fn mask(self) -> Type {
         self.with_lane(Type::BOOL)
     }
@@ -186,11 +193,13 @@ impl Type {
     }
 
     /// Whether there is more than one lane.
+    #[inline]
     pub const fn is_vector(self) -> bool {
         self.lanes > 1
     }
 
     /// Whether the lanes are `bool`.
+    #[inline]
     pub const fn is_bool(self) -> bool {
         matches!(self.scalar, Scalar::Bool)
     }
@@ -202,16 +211,19 @@ impl Type {
     }
 
     /// Whether the lanes are addresses.
+    #[inline]
     pub const fn is_ptr(self) -> bool {
         matches!(self.scalar, Scalar::Ptr)
     }
 
     /// Whether the lanes are floats of any format.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self.scalar, Scalar::Float(_))
     }
 
     /// The format of the lanes, if they are floats.
+    #[inline]
     pub const fn float_kind(self) -> Option<FloatKind> {
         match self.scalar {
             Scalar::Float(kind) => Some(kind),

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use hemi_ir::analysis::{Cfg, Dominators, Loops};
 use hemi_ir::{Block, EntitySet, Function, Loc, Symbol, Symbols};
 use hemi_microarch::Model;
+use smallvec::SmallVec;
 
 use crate::{Level, Options, PassInfo, Remark, RemarkKind, Report};
 
@@ -50,6 +51,8 @@ pub(crate) struct Context<'a> {
     pub(crate) pass: &'static str,
     /// The headers of loops that a model-driven pass made, or left for the last few trips.
     pub(crate) tuned_loops: EntitySet<Block>,
+    /// The passes that would find nothing to do, as nothing has changed since they ran.
+    pub(crate) settled: SmallVec<[&'static str; 8]>,
     function: Symbol,
     flow: Option<Rc<Flow>>,
 }
@@ -69,6 +72,7 @@ impl<'a> Context<'a> {
             report,
             pass: "",
             tuned_loops: EntitySet::new(),
+            settled: SmallVec::new(),
             function,
             flow: None,
         }
@@ -77,6 +81,11 @@ impl<'a> Context<'a> {
     /// The analyses of control flow, which are kept until it changes.
     pub(crate) fn flow(&mut self, func: &Function) -> Rc<Flow> {
         self.flow.get_or_insert_with(|| Rc::new(Flow::new(func))).clone()
+    }
+
+    /// The analyses of control flow, if they are at hand.
+    pub(crate) fn known_flow(&self) -> Option<Rc<Flow>> {
+        self.flow.clone()
     }
 
     /// Drops the analyses that a change made stale. The pipeline calls it after each pass.

@@ -71,6 +71,7 @@ passes! {
     VECTORIZE_STRAIGHT = "vectorize-straight", O2, vector::straight::run, "packs like operations of one block into vectors";
     PREFETCH = "prefetch", O2, loops::prefetch::run, "asks early for memory that a later trip reads";
     UNROLL = "unroll", O2, loops::unroll::run, "runs several trips at a time, with split accumulators";
+    BALANCE = "balance", O2, loops::balance::run, "regroups integer sums and logic, so that a trip waits less for the one before";
     SHARE_SPLATS = "share-splats", O2, loops::share_splats::run, "reads a scalar from the vector that holds it, to save a register";
     EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
     LOWER_MATMUL = "lower-matmul", O0, matmul::lower::run, "turns each `matmul` into loops over tiles of registers";
@@ -82,6 +83,18 @@ const SIMPLIFY_LEGAL: Pass = Pass { run: scalar::simplify::run_on_legal, ..SIMPL
 const CONTROL_FLOW_LEGAL: Pass = Pass { run: scalar::control_flow::run_on_legal, ..CONTROL_FLOW };
 const VECTORIZE_BODIES: Pass = Pass { run: vector::straight::run_in_loops, ..VECTORIZE_STRAIGHT };
 const UNROLL_FULLY_EARLY: Pass = Pass { run: loops::unroll_fully::run_early, ..UNROLL_FULLY };
+
+/// Whether a second run of a pass, straight after the first, would find too little to be worth its time.
+pub(crate) fn settles(pass: &PassInfo) -> bool {
+    [SIMPLIFY, DEAD_CODE, CONTROL_FLOW, HOIST, MEMORY].iter().any(|settling| settling.info.name == pass.name)
+}
+
+/// Whether what a pass changes gives another no new work. No rule of the simplifier counts uses.
+pub(crate) fn leaves_settled(pass: &PassInfo, other: &str) -> bool {
+    [(DEAD_CODE, SIMPLIFY), (HOIST, DEAD_CODE)]
+        .iter()
+        .any(|(first, second)| (first.info.name, second.info.name) == (pass.name, other))
+}
 
 /// One step of a stage.
 pub(crate) enum Step {
@@ -142,6 +155,7 @@ pub(crate) const TUNE: &[Step] = &[
     Then(VECTORIZE_STRAIGHT, AFTER_PACKING),
     Then(CARRY, &[Run(DEAD_CODE)]),
     Then(UNROLL, AFTER_STAGES),
+    Then(BALANCE, &[Run(DEAD_CODE)]),
 ];
 
 const AFTER_PACKING: &[Step] = &[Run(SIMPLIFY), Run(DEAD_CODE), Run(MEMORY), Run(HOIST)];

@@ -89,7 +89,7 @@ fn run_pass(
     cx: &mut Context,
     run: impl FnOnce(&mut Function, &mut Context) -> Changed,
 ) -> Changed {
-    if !cx.allows(pass) {
+    if !cx.allows(pass) || cx.settled.contains(&pass.name) {
         return Changed::Nothing;
     }
     cx.pass = pass.name;
@@ -109,5 +109,9 @@ fn run_pass(
         let listing = text::print_function(func, cx.symbols);
         panic!("the pass `{}` left invalid IR: {} in `{}`\n{listing}", pass.name, error.message, error.text);
     }
+    if changed != Changed::Nothing {
+        cx.settled.retain(|other| passes::leaves_settled(pass, other));
+    }
+    cx.settled.extend(passes::settles(pass).then_some(pass.name));
     cx.note(changed)
 }

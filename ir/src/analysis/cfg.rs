@@ -69,21 +69,25 @@ impl Cfg {
     }
 
     /// The reachable blocks in reverse postorder: each comes after those that dominate it.
+    #[inline]
     pub fn rpo(&self) -> &[Block] {
         &self.rpo
     }
 
     /// The index of a reachable block in [`Cfg::rpo`].
+    #[inline]
     pub fn position(&self, block: Block) -> usize {
         self.positions[block.index()] as usize
     }
 
     /// Whether a path leads from the entry to the block. Blocks newer than the analysis have none.
+    #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
         self.positions.get(block.index()).is_some_and(|&position| position != UNREACHED)
     }
 
     /// The edges into a block, in the reverse postorder of their sources.
+    #[inline]
     pub fn preds(&self, block: Block) -> &[Pred] {
         &self.preds[self.pred_starts[block.index()] as usize..self.pred_starts[block.index() + 1] as usize]
     }

@@ -45,6 +45,7 @@ impl Dominators {
         Dominators { nodes, preorder }
     }
 
+    #[inline]
     fn node(&self, block: Block) -> Node {
         self.nodes.get(block.index()).copied().unwrap_or_default()
     }
@@ -55,6 +56,7 @@ impl Dominators {
     }
 
     /// Whether both blocks are reachable, and every path to `b` passes through `a` or ends there.
+    #[inline]
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         let (a, b) = (self.node(a), self.node(b));
         b.size > 0 && b.start.wrapping_sub(a.start) < a.size

@@ -83,6 +83,7 @@ impl Loops {
     }
 
     /// The innermost loop that contains a block. Blocks newer than the analysis are in none.
+    #[inline]
     pub fn innermost(&self, block: Block) -> Option<Loop> {
         self.innermost[block].expand()
     }
@@ -98,16 +99,19 @@ impl Loops {
     }
 
     /// The loop whose header the block is.
+    #[inline]
     pub fn headed_by(&self, block: Block) -> Option<Loop> {
         self.innermost(block).filter(|&id| self[id].header == block)
     }
 
     /// Whether a block is in a loop, or in one within it.
+    #[inline]
     pub fn contains(&self, id: Loop, block: Block) -> bool {
         self.enclosing(block).find(|&around| around >= id) == Some(id)
     }
 
     /// Whether a value is defined outside a loop.
+    #[inline]
     pub fn is_invariant(&self, id: Loop, func: &Function, value: Value) -> bool {
         func.def_block(value).is_none_or(|block| !self.contains(id, block))
     }

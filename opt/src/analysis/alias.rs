@@ -86,10 +86,11 @@ impl<'a> Aliases<'a> {
     pub(crate) fn new(func: &Function, cfg: &Cfg, symbols: &'a Symbols) -> Aliases<'a> {
         let mut aliases = Aliases {
             symbols,
-            roots: SecondaryMap::new(),
-            escaped: EntitySet::new(),
+            roots: SecondaryMap::with_capacity(func.value_capacity()),
+            escaped: EntitySet::with_capacity(func.value_capacity()),
             private_params: EntitySet::new(),
         };
+        aliases.roots.resize(func.value_capacity());
         for (param, &value) in func.signature.params.iter().zip(func.params(func.entry())) {
             if param.noalias || matches!(param.passing, Passing::ByValue { .. }) {
                 aliases.private_params.insert(value);

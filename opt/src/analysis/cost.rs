@@ -155,6 +155,7 @@ impl Estimate {
             (Opcode::SExt | Opcode::ZExt, _) if shape.result.is_vector() && from_memory(0) => {
                 &[Class::Shuffle]
             }
+            (Opcode::SExt | Opcode::ZExt, _) if from_memory(0) => &[],
             (Opcode::FConvert, _) if shape.result.bits() > shape.operand.bits() && from_memory(0) => {
                 &[Class::FloatConvert]
             }

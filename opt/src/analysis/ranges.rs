@@ -31,6 +31,21 @@ impl Range {
         Range { min: value, max: value, maybe_ones: bits as u64, width: width as u8 }
     }
 
+    fn of_unrecorded(func: &Function, value: Value) -> Option<Range> {
+        let ty = func.ty(value);
+        let width = ty.lane_bits();
+        if !(ty.is_int() || ty.is_bool()) || width > 64 {
+            return None;
+        }
+        match func.as_constant(value) {
+            Some(Constant::Splat(bits)) => Some(Range::exactly(*bits, width)),
+            Some(Constant::Lanes(lanes)) => {
+                lanes.iter().map(|&bits| Range::exactly(bits, width)).reduce(Range::union)
+            }
+            None => Some(Range::full(width)),
+        }
+    }
+
     /// The range of a result that would be in `min..=max` if it did not wrap.
     fn wrapping(width: u32, min: i128, max: i128, flags: Flags) -> Range {
         let full = Range::full(width);
@@ -82,9 +97,16 @@ pub(crate) struct Ranges {
 }
 
 impl Ranges {
+    /// Knows nothing yet, but has room for a function's values.
+    pub(crate) fn for_walk(func: &Function) -> Ranges {
+        let mut known = SecondaryMap::with_capacity(func.value_capacity() + func.value_capacity() / 4);
+        known.resize(func.value_capacity());
+        Ranges { known }
+    }
+
     /// Analyses a whole function.
     pub(crate) fn new(func: &Function, cfg: &Cfg) -> Ranges {
-        let mut ranges = Ranges::default();
+        let mut ranges = Ranges::for_walk(func);
         for &block in cfg.rpo() {
             ranges.record_params(func, cfg, block);
             func.insts(block).iter().for_each(|&inst| ranges.record(func, inst));
@@ -93,18 +115,11 @@ impl Ranges {
     }
 
     /// What is known of a value, if it is an integer of at most 64 bits or a `bool`.
+    #[inline(always)]
     pub(crate) fn get(&self, func: &Function, value: Value) -> Option<Range> {
-        let ty = func.ty(value);
-        let width = ty.lane_bits();
-        if !(ty.is_int() || ty.is_bool()) || width > 64 {
-            return None;
-        }
-        match func.as_constant(value) {
-            Some(Constant::Splat(bits)) => Some(Range::exactly(*bits, width)),
-            Some(Constant::Lanes(lanes)) => {
-                lanes.iter().map(|&bits| Range::exactly(bits, width)).reduce(Range::union)
-            }
-            None => self.known[value].or(Some(Range::full(width))),
+        match self.known.get(value) {
+            Some(&Some(range)) => Some(range),
+            _ => Range::of_unrecorded(func, value),
         }
     }
 
@@ -125,11 +140,11 @@ impl Ranges {
 
     /// Learns the range of an instruction's result from those of its operands.
     pub(crate) fn record(&mut self, func: &Function, inst: Inst) {
-        if let Some(result) = func.results(inst).next().filter(|&result| func.ty(result).is_int()) {
-            let range = self.get(func, result).and_then(|old| self.compute(func, inst, old.width.into()));
-            if range != self.known[result] {
-                self.known[result] = range;
-            }
+        let Some(result) = func.results(inst).next() else { return };
+        let ty = func.ty(result);
+        if ty.is_int() && ty.lane_bits() <= 64 {
+            self.known[result] =
+                Some(self.compute(func, inst, ty.lane_bits()).unwrap_or(Range::full(ty.lane_bits())));
         }
     }
 

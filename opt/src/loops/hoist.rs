@@ -1,8 +1,10 @@
 //! Moves out of a loop what every trip would compute alike, and keeps in a value a location that
 //! every trip writes.
 
+use std::cell::OnceCell;
+
 use hemi_ir::ssa::SsaBuilder;
-use hemi_ir::{Block, Effects, EntitySet, Function, Inst, Opcode, Value};
+use hemi_ir::{Block, Effects, EntitySet, Function, Inst, Opcode, Symbols, Value};
 
 use super::form::{self, Form};
 use crate::analysis::alias::{Aliases, Location, accessed_type};
@@ -20,10 +22,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     if flow.loops.inner_first().len() == 0 {
         return Changed::Nothing;
     }
-    let aliases = Aliases::new(func, &flow.cfg, cx.symbols);
+    let aliases = OnceCell::new();
     let (mut hoisted, mut stores) = (false, Vec::new());
     for id in flow.loops.inner_first() {
-        let mut hoister = Hoister::new(func, &flow, &aliases, Form::of(&flow, id));
+        let mut hoister = Hoister::new(func, &flow, (&aliases, cx.symbols), Form::of(&flow, id));
         hoisted |= hoister.hoist(func);
         if flow.loops[id].children.is_empty() {
             stores.extend(hoister.promotable(func).into_iter().map(|accesses| (hoister.form, accesses)));
@@ -34,9 +36,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     Changed::Code.when(hoisted).max(Changed::Flow.when(promoted))
 }
 
-struct Hoister<'a> {
+struct Hoister<'a, 's> {
     flow: &'a Flow,
-    aliases: &'a Aliases<'a>,
+    /// Most loops ask nothing of the aliases, so those are analysed on demand.
+    aliases: (&'a OnceCell<Aliases<'s>>, &'s Symbols),
     form: Form,
     /// The loop's instructions that touch memory, unless they are too many.
     accesses: Option<Vec<Inst>>,
@@ -46,8 +49,13 @@ struct Hoister<'a> {
     lingering: EntitySet<Value>,
 }
 
-impl<'a> Hoister<'a> {
-    fn new(func: &Function, flow: &'a Flow, aliases: &'a Aliases, form: Form) -> Hoister<'a> {
+impl<'a, 's> Hoister<'a, 's> {
+    fn new(
+        func: &Function,
+        flow: &'a Flow,
+        aliases: (&'a OnceCell<Aliases<'s>>, &'s Symbols),
+        form: Form,
+    ) -> Hoister<'a, 's> {
         let blocks = &flow.loops[form.id].blocks;
         let touches = |&&inst: &&Inst| {
             func[inst].effects().contains(Effects::READS) || func[inst].effects().contains(Effects::WRITES)
@@ -60,6 +68,10 @@ impl<'a> Hoister<'a> {
         let certain = stops.fold(form.latch, |certain, stop| flow.dominators.common(certain, stop));
         let accesses = (accesses.len() <= MOST_ACCESSES).then_some(accesses);
         Hoister { flow, aliases, form, accesses, certain, lingering: EntitySet::new() }
+    }
+
+    fn aliases(&self, func: &Function) -> &Aliases<'s> {
+        self.aliases.0.get_or_init(|| Aliases::new(func, &self.flow.cfg, self.aliases.1))
     }
 
     fn is_invariant(&self, func: &Function, value: Value) -> bool {
@@ -116,8 +128,8 @@ impl<'a> Hoister<'a> {
         match Location::of(func, inst).zip(self.accesses.as_ref()) {
             Some((location, accesses)) => {
                 func[inst].opcode == Opcode::Load
-                    && (is_certain || self.aliases.is_readable(func, inst))
-                    && !accesses.iter().any(|&other| self.aliases.may_write(func, other, location))
+                    && (is_certain || self.aliases(func).is_readable(func, inst))
+                    && !accesses.iter().any(|&other| self.aliases(func).may_write(func, other, location))
             }
             None => func.is_speculatable(inst) || (is_certain && func[inst].effects() == Effects::FAULTS),
         }
@@ -160,7 +172,8 @@ impl<'a> Hoister<'a> {
                 continue;
             }
             let touches = |&inst: &Inst| {
-                self.aliases.may_write(func, inst, location) || self.aliases.may_read(func, inst, location)
+                self.aliases(func).may_write(func, inst, location)
+                    || self.aliases(func).may_read(func, inst, location)
             };
             let is_alike = |&inst: &Inst| {
                 matches!(func[inst].opcode, Opcode::Load | Opcode::Store)

@@ -1,5 +1,6 @@
 //! Passes that work on whole loops.
 
+pub(crate) mod balance;
 pub(crate) mod carry;
 pub(crate) mod form;
 pub(crate) mod hoist;

@@ -9,7 +9,7 @@
 //!
 //! Every boundary is computed from the count, not by the loops, so constant counts fold it all.
 
-use hemi_ir::{Block, Cursor, Edge, FloatCond, Function, IntCond, Opcode, Type, Value, Values};
+use hemi_ir::{Block, Cursor, Edge, Effects, FloatCond, Function, IntCond, Opcode, Type, Value, Values};
 
 use super::step::{Counted, Step};
 use crate::analysis::recurrences::{Recurrence, Reduction, induction_after};
@@ -22,6 +22,9 @@ pub(crate) struct Stage {
     pub(crate) copies: usize,
     /// Whether the last trips are done by a step that repeats some earlier ones.
     pub(crate) overlaps: bool,
+    /// Whether the stores of all copies come after all their loads. A load that follows a store to a like address
+    /// would wait for it, as cores compare only the low bits at first.
+    pub(crate) stores_last: bool,
 }
 
 /// Puts stages before a loop. They run if `guard`, given the count, appends no condition or a true one.
@@ -74,6 +77,12 @@ pub(crate) fn emit(
     }
     Cursor::new(func, finished, loc).jump(exit.target, &exit.args);
     headers
+}
+
+fn put_stores_last(func: &mut Function, block: Block) {
+    let mut insts = func.take_insts(block);
+    insts.sort_by_key(|&inst| func[inst].effects().contains(Effects::KEPT));
+    insts.into_iter().for_each(|inst| func.append(block, inst));
 }
 
 fn with(done: Value, state: &[Value]) -> Values {
@@ -154,7 +163,7 @@ impl<'a> Emitter<'a> {
         state: &[Value],
         finished: Block,
     ) -> (Value, Values) {
-        let Stage { step, copies, overlaps } = stage;
+        let Stage { step, copies, overlaps, .. } = stage;
         // The loop itself does single trips.
         let smallest = if step.trips == 1 { *copies } else { step.trips };
         let left = self.at.sub(trips, done);
@@ -182,6 +191,9 @@ impl<'a> Emitter<'a> {
             true => self.repeat(step, *copies, done, main_end, &partial),
             false => self.repeat_if_any(step, *copies, done, main_end, &partial),
         };
+        if stage.stores_last {
+            put_stores_last(self.at.func, self.headers[self.headers.len() - 1]);
+        }
         if smallest != step.trips * copies {
             partial = self.repeat_if_any(step, 1, main_end, end, &partial);
         }

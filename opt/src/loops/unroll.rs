@@ -95,7 +95,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
                         if counted.reductions().next().is_some() { ", with split accumulators" } else { "" };
                     format!("unrolled {copies} times{split}: {after:.2} cycles a trip, against {before:.2}")
                 });
-                plans.push((Stage { step: one_trip(func, &counted), copies, overlaps: false }, counted));
+                plans.push((
+                    Stage { step: one_trip(func, &counted), copies, overlaps: false, stores_last: false },
+                    counted,
+                ));
             }
             Err(reason) => {
                 cx.remark(RemarkKind::Declined, form.loc(func), || format!("not unrolled: {reason}"))

@@ -83,26 +83,22 @@ pub(super) fn for_lanes(
     for_range(at, start, count, 1, |at, index| body(at, index, 1));
 }
 
-/// Covers `0..count`, where `count < limit`, without a loop: by one run for each bit that is set in the count.
-pub(super) fn for_bits(
-    at: &mut Cursor,
-    count: Value,
-    limit: usize,
-    mut body: impl FnMut(&mut Cursor, Value, usize),
-) {
-    for length in (0..usize::BITS).rev().map(|bit| 1 << bit).filter(|&length| length < limit) {
-        let (bit, start) = (at.and(count, length as u64), at.and(count, -2 * length as i64));
-        let is_set = at.icmp(IntCond::Ne, bit, 0);
-        when(at, is_set, |at| body(at, start, length));
-    }
-}
-
 pub(super) fn when(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
     let then = |at: &mut Cursor| {
         body(at);
         Values::new()
     };
     either(at, condition, then, |_| Values::new());
+}
+
+/// Like [`when`], for code that takes little of the time, and so should take no registers from what is around it.
+pub(super) fn rarely(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
+    when(at, condition, |at| {
+        let (first, known) = (at.block, at.func.blocks().len());
+        body(at);
+        at.func.set_cold(first, true);
+        (known..at.func.blocks().len()).for_each(|index| at.func.set_cold(at.func.blocks()[index], true));
+    });
 }
 
 /// Runs one of two arms, and gives its values.

@@ -6,7 +6,7 @@
 
 use hemi_ir::{Access, Cursor, Element, IntCond, Matrix, Type, Value};
 
-use super::control::{advance, for_bits, for_lanes, for_range, int, repeat, when};
+use super::control::{advance, for_lanes, for_range, int, repeat, when};
 use super::plan::Plan;
 
 /// A matrix in memory, with its elements.
@@ -209,12 +209,8 @@ impl Panel<'_> {
             let (zeros, place) =
                 (at.func.constant(plan.sum.with_lanes(plan.width()), 0), self.place(at, row, zero));
             at.store(place, zeros, Access::of(plan.sum));
-            match self.b.has_dense_rows(at) {
-                true => {
-                    for_bits(at, columns, plan.width(), |at, column, count| self.copy(at, row, column, count))
-                }
-                false => _ = repeat(at, zero, columns, 1, |at, column| self.copy(at, row, column, 1)),
-            }
+            let lanes = if self.b.has_dense_rows(at) { plan.edge_lanes() } else { 1 };
+            for_lanes(at, columns, lanes, |at, column, count| self.copy(at, row, column, count));
         });
     }
 }

@@ -91,6 +91,11 @@ impl Plan {
         self.vectors * self.lanes
     }
 
+    /// How many columns at a time a part of a tile is copied.
+    pub(super) fn edge_lanes(&self) -> usize {
+        self.lanes.min(4)
+    }
+
     /// The bytes of a sum, and of one step's factors for it.
     pub(super) fn word(&self) -> u64 {
         self.sum.bytes().into()

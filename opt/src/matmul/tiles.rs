@@ -14,7 +14,7 @@ use hemi_ir::{Access, Cursor, Flags, InstData, IntCond, Matmul, MatmulOperands, 
 use hemi_microarch::{Model, Shape};
 
 use super::control::{
-    advance, block_size, do_while, either, for_bits, int, repeat, take_stack, when, with_stack,
+    advance, block_size, do_while, either, for_lanes, int, rarely, repeat, take_stack, with_stack,
 };
 use super::pack::{self, Source};
 use super::plan::{Plan, Update};
@@ -191,7 +191,7 @@ impl<'a> Product<'a> {
             Rows { first: self.edge, stride: pitch, ..c },
         );
         let is_copied = at.and(is_ragged, block.continues);
-        when(at, is_copied, |at| self.copy_edge(at, edge, c, left, true));
+        rarely(at, is_copied, |at| self.copy_edge(at, edge, c, left, true));
         let sums = Rows {
             first: at.select(is_ragged, edge.first, c.first),
             stride: at.select(is_ragged, edge.stride, c.stride),
@@ -207,7 +207,7 @@ impl<'a> Product<'a> {
             1 => multiply(1)(at),
             vectors => either(at, is_whole, multiply(vectors), multiply(1)),
         };
-        when(at, is_ragged, |at| self.copy_edge(at, c, edge, left, false));
+        rarely(at, is_ragged, |at| self.copy_edge(at, c, edge, left, false));
 
         let step = at.select(is_whole, self.panel_bytes, plan.lanes as u64 * plan.word());
         let step = at.select(is_packed, step, 0);
@@ -224,7 +224,7 @@ impl<'a> Product<'a> {
                 let zeros = at.func.constant(plan.sum.with_lanes(plan.width()), 0);
                 at.store(to, zeros, access);
             }
-            for_bits(at, columns, plan.width(), |at, column, count| {
+            for_lanes(at, columns, plan.edge_lanes(), |at, column, count| {
                 let [to, from] = [to, from].map(|start| advance(at, start, column, plan.word()));
                 let sums = at.load(plan.sum.with_lanes(count), from, access);
                 at.store(to, sums, access);

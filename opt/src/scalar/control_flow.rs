@@ -4,6 +4,8 @@
 //! Counts of predecessors are kept up as edges change, so three sweeps do it all. A count may be
 //! too high, as when a predecessor has become unreachable, but never too low.
 
+use std::borrow::Cow;
+
 use hemi_ir::analysis::Cfg;
 use hemi_ir::{Block, Edge, EntitySet, Function, IntCond, Opcode, SecondaryMap, Value, ValueDef, Values};
 
@@ -16,26 +18,27 @@ const MOST_SPECULATED: usize = 4;
 const MOST_MERGED_UPWARDS: usize = 32;
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
-    clean(func, cx, true)
-}
-
-/// Like [`run`], but it adds no instruction, so legal code stays legal.
-pub(crate) fn run_on_legal(func: &mut Function, cx: &mut Context) -> Changed {
     clean(func, cx, false)
 }
 
-fn clean(func: &mut Function, _: &mut Context, may_select: bool) -> Changed {
+/// Like [`run`], but it adds no instruction, so legal code stays legal. It is the last to run.
+pub(crate) fn run_on_legal(func: &mut Function, cx: &mut Context) -> Changed {
+    clean(func, cx, true)
+}
+
+fn clean(func: &mut Function, cx: &mut Context, is_legal: bool) -> Changed {
     if func.blocks().len() == 1 {
         return Changed::Nothing;
     }
-    let cfg = Cfg::new(func);
-    let mut cleaner = Cleaner::new(func, &cfg);
+    let known = cx.known_flow();
+    let cfg = known.as_ref().map_or_else(|| Cow::Owned(Cfg::new(func)), |flow| Cow::Borrowed(&flow.cfg));
+    let mut cleaner = Cleaner::new(func, &cfg, !is_legal);
     cleaner.merge_chains(&cfg);
     for &block in cfg.rpo().iter().rev() {
         while cleaner.preds[block] > 0 {
             let changed = cleaner.skip_empty_targets(block)
                 || cleaner.fold_terminator(block)
-                || (may_select && cleaner.select_arms(block))
+                || (!is_legal && cleaner.select_arms(block))
                 || cleaner.merge_successor(block, MOST_MERGED_UPWARDS);
             if !changed {
                 break;
@@ -45,7 +48,7 @@ fn clean(func: &mut Function, _: &mut Context, may_select: bool) -> Changed {
     }
     cleaner.merge_chains(&cfg);
     let changed = cleaner.changed;
-    let cfg = if changed { Cfg::new(func) } else { cfg };
+    let cfg = if changed { Cow::Owned(Cfg::new(func)) } else { cfg };
     Changed::Flow.when(edit::drop_unreachable_blocks(func, &cfg) | changed)
 }
 
@@ -54,8 +57,11 @@ struct Cleaner<'a> {
     preds: SecondaryMap<Block, u32>,
     /// The targets of edges that go backwards. Skipping one would fuse loops.
     headers: EntitySet<Block>,
+    preheaders: EntitySet<Block>,
     /// The parameters that other blocks may use.
     used_elsewhere: EntitySet<Value>,
+    /// Whether an empty block before a loop stays, as the next loop pass would only put it back.
+    keeps_preheaders: bool,
     changed: bool,
 }
 
@@ -66,13 +72,15 @@ struct Arm {
 }
 
 impl<'a> Cleaner<'a> {
-    fn new(func: &'a mut Function, cfg: &Cfg) -> Cleaner<'a> {
+    fn new(func: &'a mut Function, cfg: &Cfg, keeps_preheaders: bool) -> Cleaner<'a> {
         let (mut preds, mut headers, mut used_elsewhere) =
             (SecondaryMap::new(), EntitySet::new(), EntitySet::new());
+        let mut preheaders = EntitySet::new();
         for &block in cfg.rpo() {
             preds[block] = cfg.preds(block).len() as u32 + u32::from(block == func.entry());
             if cfg.preds(block).iter().any(|pred| cfg.position(pred.block) >= cfg.position(block)) {
                 headers.insert(block);
+                preheaders.insert(cfg.preds(block)[0].block);
             }
             for used in func
                 .uses(block)
@@ -81,7 +89,7 @@ impl<'a> Cleaner<'a> {
                 used_elsewhere.insert(used);
             }
         }
-        Cleaner { func, preds, headers, used_elsewhere, changed: false }
+        Cleaner { func, preds, headers, preheaders, used_elsewhere, keeps_preheaders, changed: false }
     }
 
     fn ends_with(&self, block: Block, opcode: Opcode) -> bool {
@@ -138,6 +146,9 @@ impl<'a> Cleaner<'a> {
             let [onward] = self.func.edges(empty) else { continue };
             let is_needed = !self.func.body(empty).is_empty()
                 || self.headers.contains(empty)
+                || (self.keeps_preheaders
+                    && self.preheaders.contains(empty)
+                    && self.func.edges(block).len() > 1)
                 || (self.func.is_cold(empty)
                     && !self.func.is_cold(onward.target)
                     && !self.func.is_cold(block))

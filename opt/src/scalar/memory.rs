@@ -24,13 +24,14 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     edit::drop_unreachable_blocks(func, &flow.cfg);
     let aliases = Aliases::new(func, &flow.cfg, cx.symbols);
     let mut at_end = SecondaryMap::<Block, Known>::new();
-    let mut changed = false;
+    let (mut changed, mut has_new_roots) = (false, false);
     for &block in flow.cfg.rpo() {
         let mut known = known_at_entry(func, &flow, &aliases, block, &at_end);
         for inst in func.take_insts(block) {
             func.resolve_args(inst);
             if forward(func, &aliases, block, inst, &mut known) {
                 changed = true;
+                has_new_roots |= func.results(inst).any(|result| func.ty(result).is_ptr());
             } else {
                 func.append(block, inst);
             }
@@ -39,7 +40,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     }
     // Loads that were replaced have changed the roots of pointers.
     func.resolve_aliases();
-    let aliases = if changed { Aliases::new(func, &flow.cfg, cx.symbols) } else { aliases };
+    let aliases = if has_new_roots { Aliases::new(func, &flow.cfg, cx.symbols) } else { aliases };
     Changed::Code.when(remove_dead_stores(func, &flow, &aliases) | changed)
 }
 

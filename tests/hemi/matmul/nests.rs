@@ -24,7 +24,7 @@ const MISSES: [(&str, &str); 9] = [
     ("/*inner*/", "last = A(i, k) > 0;"),
     ("/*inner*/", "if (k == j) continue;"),
     ("/*inner*/", "C(0, 0) = 0;"),
-    ("k < K", "k < K && k <= i"),
+    ("I k = 0; k < K; k++) { /*inner*/", "I k = 0; k < K && k <= i; k++) {"),
     ("(S)B(k, j)", "((S)B(k, j) + (S)1)"),
     ("B(k, j)", "B(k, (j + i) % N)"),
 ];

@@ -300,3 +300,15 @@ impl Simplifier<'_> {
         }
     }
 }
+
+impl Simplifier<'_> {
+    /// `-(x >> k & 1)` is two shifts. That hides the bit from other rules, so it waits until the code is legal.
+    pub(super) fn spread_bit(&mut self, data: &InstData, ty: Type) -> Option<Value> {
+        let is_negation = self.bits(data.args[0]) == Some(0) && [Type::I32, Type::I64].contains(&ty);
+        let (shifted, _) =
+            self.is_with_constant(And, data.args[1]).filter(|&(_, mask)| mask == 1 && is_negation)?;
+        let (top, (x, bit)) = (i128::from(ty.bits() - 1), self.is_with_constant(LShr, shifted)?);
+        let raised = self.op(Shl, x, top - (bit & top));
+        Some(self.op(AShr, raised, top))
+    }
+}

@@ -18,6 +18,8 @@ mod params;
 mod select;
 mod vector;
 
+use std::hash::{Hash, Hasher};
+
 use hemi_ir::{
     Block, Effects, EntitySet, Flags, Function, Imm, Inst, InstData, IntCond, Loc, Opcode, Operand,
     SecondaryMap, Symbols, Type, Value, ValueDef, eval,
@@ -46,14 +48,17 @@ fn simplify(func: &mut Function, cx: &mut Context, stay_legal: bool) -> Changed 
     let changed = edit::drop_unreachable_blocks(func, &flow.cfg);
     let mut simplifier = Simplifier {
         block: func.entry(),
-        numbers: FxHashMap::with_capacity_and_hasher(func.all_insts().count(), Default::default()),
+        numbers: FxHashMap::with_capacity_and_hasher(
+            func.blocks().iter().map(|&block| func.insts(block).len()).sum(),
+            Default::default(),
+        ),
+        ranges: if stay_legal { Ranges::default() } else { Ranges::for_walk(func) },
         func,
         flow: &flow,
         symbols: cx.symbols,
         stay_legal,
         loc: Loc::UNKNOWN,
         depth: 0,
-        ranges: Ranges::default(),
         conditions: Conditions::default(),
         taken: SecondaryMap::new(),
         dead: EntitySet::new(),
@@ -70,6 +75,17 @@ fn simplify(func: &mut Function, cx: &mut Context, stay_legal: bool) -> Changed 
     changed
 }
 
+/// A hash of all that makes two instructions the same. Flags do not count.
+fn fingerprint(data: &InstData, ty: Type) -> u64 {
+    let mut hasher = rustc_hash::FxHasher::default();
+    (data.opcode, ty).hash(&mut hasher);
+    data.args.iter().for_each(|arg| arg.hash(&mut hasher));
+    if data.imm != Imm::None {
+        data.imm.hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
 struct Simplifier<'a> {
     func: &'a mut Function,
     flow: &'a Flow,
@@ -78,8 +94,8 @@ struct Simplifier<'a> {
     block: Block,
     loc: Loc,
     depth: u32,
-    /// The latest instruction of each kind, without flags. One that is out of scope stays so.
-    numbers: FxHashMap<(InstData, Type), Inst>,
+    /// The latest instruction with each [`fingerprint`]. One that is out of scope stays so.
+    numbers: FxHashMap<u64, Inst>,
     ranges: Ranges,
     conditions: Conditions,
     /// The one edge that a block is known to take. Edges change after the walk, so `flow` holds.
@@ -102,8 +118,10 @@ impl Simplifier<'_> {
                 return;
             }
             self.simplify_params(&preds);
-            self.ranges.record_params(self.func, cfg, block);
-            if let [pred] = cfg.preds(block) {
+            if !self.stay_legal {
+                self.ranges.record_params(self.func, cfg, block);
+            }
+            if let ([pred], false) = (cfg.preds(block), self.stay_legal) {
                 self.conditions.learn_edge(self.func, dominators, *pred);
             }
         }
@@ -133,7 +151,10 @@ impl Simplifier<'_> {
         let ordinary = data.access().is_some_and(|access| !access.volatile);
         match (data.opcode, &data.args[..]) {
             (Opcode::Branch | Opcode::Switch, _) => self.decide_branch(inst),
-            (Opcode::Store, &[_, value]) if ordinary && self.func.def(value) == ValueDef::Undef => return,
+            (Opcode::Store, &[_, value]) if ordinary && self.func.def(value) == ValueDef::Undef => {
+                self.changed = true;
+                return;
+            }
             (Opcode::Load, &[address]) if ordinary => {
                 let result = self.func.result(inst);
                 if let Some(constant) = self.load_constant(address, self.ty(result)) {
@@ -162,28 +183,44 @@ impl Simplifier<'_> {
                 return better;
             }
         }
-        let key = (InstData { flags: Flags::NONE, ..data.clone() }, ty);
-        let entry = self.numbers.entry(key);
+        let (func, entry) = (&*self.func, self.numbers.entry(fingerprint(&data, ty)));
+        let is_same = |known: Inst| {
+            (func[known].opcode, &func[known].args[..], &func[known].imm)
+                == (data.opcode, &data.args[..], &data.imm)
+                && func.ty(func.result(known)) == ty
+        };
         if let std::collections::hash_map::Entry::Occupied(known) = &entry
-            && self.flow.dominators.dominates(self.func.inst_block(*known.get()), self.block)
+            && self.flow.dominators.dominates(func.inst_block(*known.get()), self.block)
+            && is_same(*known.get())
         {
             let known = *known.get();
             // Its range may rest on a flag that it, or an operand, has now lost.
             self.func[known].flags &= data.flags;
-            self.ranges.record(self.func, known);
+            self.record_range(known);
             return self.func.result(known);
         }
         let inst = match inst {
             Some(inst) => {
+                self.changed |= self.func[inst].opcode != data.opcode || self.func[inst].args != data.args;
                 self.func[inst] = data;
                 self.func.append(self.block, inst);
                 inst
             }
-            None => self.func.append_new(self.block, data, [ty], self.loc),
+            None => {
+                self.changed = true;
+                self.func.append_new(self.block, data, [ty], self.loc)
+            }
         };
         entry.insert_entry(inst);
-        self.ranges.record(self.func, inst);
+        self.record_range(inst);
         self.func.result(inst)
+    }
+
+    /// The rules for legal code do without ranges.
+    fn record_range(&mut self, inst: Inst) {
+        if !self.stay_legal {
+            self.ranges.record(self.func, inst);
+        }
     }
 
     fn rewrite(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
@@ -204,6 +241,7 @@ impl Simplifier<'_> {
             Add if self.stay_legal => {
                 self.rewrite_add(data).or_else(|| self.merge_constants(Add, data.args[0], data.args[1]))
             }
+            Sub if self.stay_legal => self.spread_bit(data, ty),
             _ if self.stay_legal => None,
             _ if ty.is_vector()
                 && let Some(reversed) = self.reverse_last(data, ty) =>

@@ -13,8 +13,8 @@ use crate::analysis::recurrences::induction_after;
 use crate::analysis::trips::Trips;
 use crate::loops::form::Form;
 
-/// The most lanes that are considered.
-pub(super) const MOST_LANES: usize = 64;
+/// No more trips than these run together.
+const MOST_LANES: usize = 256;
 const MOST_CHECKS: usize = 16;
 
 pub(super) struct Dependence {

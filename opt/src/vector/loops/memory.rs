@@ -110,6 +110,7 @@ impl<'a> Widener<'a, '_> {
         let (index, access) = self.access(inst);
         let (facts, args) = (self.facts(access), &self.func[inst].args);
         self.loaded.clear();
+        self.has_stored = true;
         let Pattern::Strided { stride, offset, ref group, .. } = access.pattern else {
             let first = if access.pattern == Pattern::Uniform { self.trips - 1 } else { 0 };
             for trip in first..self.trips {

@@ -68,7 +68,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         let form = plan.counted.form;
         cx.remark(RemarkKind::Applied, form.loc(func), || plan.to_string());
         report_dots(plan, form.loc(func), cx);
-        let guard = |at: &mut hemi_ir::Cursor, trips| plan.checks.emit(at, trips, plan.stages[0].step.trips);
+        let guard = |at: &mut hemi_ir::Cursor, trips| plan.checks.emit(at, trips, plan.span());
         let headers = stages::emit(func, &plan.counted, &plan.stages, guard, &mut redefinitions);
         cx.tuned_loops.extend(headers.into_iter().chain(flow.loops[form.id].blocks.iter().copied()));
     }

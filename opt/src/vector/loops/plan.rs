@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use hemi_ir::{Cursor, Edge, Function, IntCond, Loc, Opcode, Signature, Type, Value};
+use hemi_ir::{Cursor, Edge, Effects, Function, Inst, IntCond, Loc, Opcode, Signature, Type, Value};
 use hemi_microarch::Model;
 
 use super::dependence::{Checks, Dependence};
@@ -26,6 +26,8 @@ use crate::scalar::{dead_code, simplify};
 use crate::vector::narrow_lanes;
 use crate::{legalize, passes};
 
+/// The most lanes that are considered.
+const MOST_LANES: usize = 64;
 /// The vector loop must be this much faster than the scalar one, to make up for entering and leaving it.
 const LEAST_SPEEDUP: f32 = 1.2;
 /// More lanes leave more trips over, so they must be this much faster than fewer.
@@ -73,7 +75,7 @@ impl Plan {
         }
         let Dependence { most_lanes, is_repeatable, checks } = Dependence::new(func, &subject, aliases)?;
         let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
-        let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips), cx.model);
+        let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips).min(MOST_LANES), cx.model);
         let innermost = flow.loops[form.id].children.first().copied().unwrap_or(form.id);
         // Left scalar, the loop would still be unrolled.
         let scalar_cycles =
@@ -85,6 +87,9 @@ impl Plan {
             let (estimate, lanes) = (measure(&stage.step, cx), stage.step.trips);
             if !subject.is_outer && cx.allows(&passes::UNROLL.info) {
                 stage.copies = best_copies(func, flow, &counted, &estimate, lanes, cx.model);
+                stage.stores_last = stage.copies > 1
+                    && lanes * stage.copies <= most_lanes
+                    && can_hold_stores(&stage, &estimate, cx.model);
             }
             let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
             let margin = |best: &Stage| if best.step.trips < lanes { LEAST_GAIN_FROM_WIDTH } else { 1.0 };
@@ -124,6 +129,12 @@ impl Plan {
         })
     }
 
+    /// How many trips run together, as far as their order goes.
+    pub(super) fn span(&self) -> usize {
+        let main = &self.stages[0];
+        main.step.trips * if main.stores_last { main.copies } else { 1 }
+    }
+
     pub(super) fn speedup(&self) -> f32 {
         self.cycles[0] / self.cycles[1]
     }
@@ -146,6 +157,17 @@ impl fmt::Display for Plan {
         }
         write!(f, ": {:.2} cycles a trip, against {:.2}", self.cycles[1], self.cycles[0])
     }
+}
+
+/// Whether a step ends with its stores, and registers can hold what all copies store.
+fn can_hold_stores(stage: &Stage, estimate: &Estimate, model: &Model) -> bool {
+    let body = &stage.step.body;
+    let has = |inst: Inst, effect| body[inst].effects().contains(effect);
+    let rest = || body.body(body.entry()).iter().copied().skip_while(|&inst| !has(inst, Effects::WRITES));
+    let stored = rest().filter(|&inst| has(inst, Effects::WRITES)).flat_map(|inst| &body[inst].args[1..]);
+    let registers: u32 = stored.map(|&value| body.ty(value).bits().div_ceil(model.vector_bits())).sum();
+    let held = (registers + estimate.carried_registers) * (stage.copies as u32 - 1);
+    rest().all(|inst| !has(inst, Effects::READS)) && estimate.registers + held < model.registers().vector
 }
 
 /// The lane counts worth trying, rising: from what fills a register with the widest data to what
@@ -197,7 +219,8 @@ impl Planner<'_, '_, '_> {
             tidy(&mut body);
             step.with_body(body)
         });
-        let stage = |step| Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat };
+        let stage =
+            |step| Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat, stores_last: false };
         [step].into_iter().chain(narrowed).map(stage).collect()
     }
 }

@@ -13,6 +13,9 @@ use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::loops::step::{Step, StepBuilder};
 
+/// An index that takes more operations than these after its load is computed in a vector.
+const MOST_INDEX_OPERATIONS: u32 = 2;
+
 pub(super) struct Widener<'a, 'f> {
     pub(super) func: &'a Function,
     pub(super) subject: &'a Subject<'f>,
@@ -31,6 +34,7 @@ pub(super) struct Widener<'a, 'f> {
     pub(super) mask: Option<Value>,
     /// The vectors that were loaded for a group, since the last store.
     pub(super) loaded: FxHashMap<Vec<usize>, [Value; 2]>,
+    pub(super) has_stored: bool,
     dots: FxHashMap<Inst, Dot>,
 }
 
@@ -79,6 +83,7 @@ pub(super) fn build<'f>(
         derived,
         mask: None,
         loaded,
+        has_stored: false,
         dots,
     };
 
@@ -262,6 +267,10 @@ impl Widener<'_, '_> {
                 let trip = self.step.body.int(Type::I64, trip as i64);
                 self.step.advance(self.scalars[&value], &affine.step, trip)
             }
+            // Loading an index again is cheaper than extracting it.
+            (Some(Variance::Data), Some(inst)) if self.is_loaded_again(value, MOST_INDEX_OPERATIONS) => {
+                self.scalar_copy(inst, trip)
+            }
             // An address absorbs these, so the lane is extracted before them.
             (Some(Variance::Data), Some(inst)) if is_offset(inst) => self.scalar_copy(inst, trip),
             (Some(Variance::Data), _) => {
@@ -271,6 +280,26 @@ impl Widener<'_, '_> {
         };
         self.derived.insert((value, Some(trip)), result);
         result
+    }
+
+    /// Whether an integer follows from a load that may be repeated here, by a few operations.
+    fn is_loaded_again(&self, value: Value, operations: u32) -> bool {
+        let (func, ty) = (self.func, self.func.ty(value));
+        let Some(inst) = func.def_inst(value).filter(|_| !ty.is_vector() && (ty.is_int() || ty.is_ptr()))
+        else {
+            return false;
+        };
+        let mut varying =
+            func[inst].args.iter().filter(|arg| self.subject.variance.get(arg) == Some(&Variance::Data));
+        match (func[inst].opcode, varying.next(), varying.next()) {
+            (Opcode::Load, None, _) => {
+                !self.has_stored && !self.subject.is_outer && !self.subject.is_masked(func.inst_block(inst))
+            }
+            (_, Some(&only), None) => {
+                operations > 0 && func.is_speculatable(inst) && self.is_loaded_again(only, operations - 1)
+            }
+            _ => false,
+        }
     }
 
     /// What a value is in all trips.

@@ -209,7 +209,7 @@ impl Site<'_> {
             (tree.emit(&mut at), at.ptradd(seeds[0].location.base, seeds[0].location.offset));
         at.store(address, value, facts);
         stores.iter().for_each(|store| self.places[self.positions[store]].clear());
-        self.places[end] = func.take_insts(self.block).into();
+        self.places[end] = func.take_insts(self.block).into_iter().collect();
         released.into_iter().for_each(|(value, uses)| self.uses[value] = uses);
         true
     }
