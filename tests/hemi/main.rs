@@ -14,6 +14,9 @@ mod library;
 mod live_jit;
 mod llvm_reader;
 mod matmul;
+mod operation_table;
+mod structured;
+mod web;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -65,7 +68,7 @@ fn run_file_tests(path: &Path) {
 /// Runs `hemi test` for another target.
 #[track_caller]
 fn run_file_tests_on(row: foreign::Foreign, options: &[&str], path: &Path) {
-    succeed(hemi().arg("test").args(row.options()).args(options).arg(path));
+    succeed(hemi().envs(row.environment()).arg("test").args(row.options()).args(options).arg(path));
 }
 
 /// The Linux targets among the other ones.

@@ -7,7 +7,7 @@ use super::function::C;
 use super::types::{held, signed};
 use crate::structured::text::{Expression, Language, call, compound, ordering, simple};
 
-pub(super) fn bitcast(to: &str, from: &str, value: Expression) -> Expression {
+fn bitcast(to: &str, from: &str, value: Expression) -> Expression {
     call("HEMI_BITCAST", [simple(to), simple(from), value])
 }
 

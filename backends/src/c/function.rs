@@ -6,7 +6,7 @@ use hemi_ir::{
 };
 
 use super::Globals;
-use super::expressions::{bitcast, constant};
+use super::expressions::constant;
 use super::types::{declaration, held, is_half, struct_return};
 use crate::Error;
 use crate::structured::text::{Body, Expression, Language, Lines, call, list, simple};
@@ -114,7 +114,7 @@ pub(super) fn write(func: &Function, globals: &Globals) -> String {
 /// A parameter or a call's result, as it is held.
 fn received(param: &Param, value: Expression) -> Expression {
     match param.ty {
-        ty if is_half(ty) => bitcast(held(ty), "hemi_half", value),
+        ty if is_half(ty) => call("hemi_half_bits", [value]),
         ty if param.extension == hemi_ir::Extension::Sign => simple(format!("({}){value}", held(ty))),
         _ => value,
     }
@@ -132,7 +132,7 @@ impl C<'_> {
             Passing::ByValue { size, .. } => {
                 simple(format!("*({ty} *)memcpy(&({ty}){{0}}, {}, {size})", plain.text))
             }
-            _ if is_half(param.ty) => bitcast("hemi_half", held(param.ty), plain),
+            _ if is_half(param.ty) => call("hemi_half_of", [plain]),
             _ if ty != held(param.ty) => simple(format!("({ty}){plain}")),
             _ => plain,
         }

@@ -130,6 +130,17 @@ __extension__ typedef _Float16 hemi_half;
 typedef uint16_t hemi_half;
 #endif
 
+//@ hemi_half_bits hemi_half_of
+/* If it saw both, clang would turn an operation on the bits into one on the float, which quiets a NaN. */
+static inline uint16_t hemi_opaque(uint16_t bits) {
+#if defined __GNUC__
+  __asm__("" : "+r"(bits));
+#endif
+  return bits;
+}
+static inline uint16_t hemi_half_bits(hemi_half x) { return hemi_opaque(HEMI_BITCAST(uint16_t, hemi_half, x)); }
+static inline hemi_half hemi_half_of(uint16_t bits) { return HEMI_BITCAST(hemi_half, uint16_t, hemi_opaque(bits)); }
+
 //@ hemi_f16_to_f32
 static inline float hemi_f16_to_f32(uint16_t bits) {
 #ifdef HEMI_HAS_FLOAT16
