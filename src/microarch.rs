@@ -115,6 +115,11 @@ impl Model {
     pub fn vector_bits(&self) -> u32 {
         self.0.vector_bits()
     }
+
+    /// Whether its f32 arithmetic takes subnormal operands and results for zeros.
+    pub fn flushes_subnormals(&self) -> bool {
+        self.0.flushes_subnormals()
+    }
 }
 
 /// Tunes one function for a CPU, and says what each pass did or declined.

@@ -53,6 +53,8 @@ struct Case<'a> {
     stated: Option<Outcome>,
     reference: Outcome,
     likeness: Likeness,
+    /// Whether the target's f32 arithmetic has no subnormals.
+    flushes: bool,
 }
 
 /// How optimized code must compare with the reference.
@@ -83,7 +85,8 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
     let only_calls = asked_target.is_some();
     let module = Module::from_bytes(&file, &bytes);
     if let Some(asked) = asked_target
-        && (settings.target.as_ref() != Some(asked) || !applies(asked, &directives, &module))
+        && (settings.target.as_ref() != Some(asked)
+            || !applies(asked, settings.cpu.as_deref(), &directives, &module))
     {
         tell(Progress::ForOtherTargets);
         return Ok(());
@@ -113,8 +116,8 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
 }
 
 /// Whether a file has calls to make on a target. `targets:` lists the ones that it is for, or those
-/// that it is not for, each after a `-`. A name stands for every target that starts with it.
-fn applies(target: &str, directives: &[Directive<'_>], module: &Result<Module>) -> bool {
+/// that it is not for, each after a `-`. A name stands for every target that starts with it, or is a CPU's.
+fn applies(target: &str, cpu: Option<&str>, directives: &[Directive<'_>], module: &Result<Module>) -> bool {
     let has = |name| directives.iter().any(|directive| directive.name == name);
     let names = directives.iter().filter(|directive| directive.name == "targets");
     let (excluded, listed): (Vec<&str>, Vec<&str>) =
@@ -124,11 +127,12 @@ fn applies(target: &str, directives: &[Directive<'_>], module: &Result<Module>) 
         Target::new(target)
             .is_ok_and(|target| Compiler::new(target, options).optimize(module.clone()).is_err())
     };
+    let is_meant = |name: &str| target.starts_with(name) || cpu == Some(name);
     has("run")
         && !has("error")
         && !module.as_ref().is_ok_and(is_made_for_another)
-        && !excluded.iter().any(|name| target.starts_with(&name[1..]))
-        && (listed.is_empty() || listed.iter().any(|name| target.starts_with(name)))
+        && !excluded.iter().any(|name| is_meant(&name[1..]))
+        && (listed.is_empty() || listed.iter().any(|name| is_meant(name)))
 }
 
 fn directives<'a>(file: &'a str, source: &'a str) -> Vec<Directive<'a>> {
@@ -214,6 +218,7 @@ fn add_cases<'a>(
         }
         None => (directive.text, "", vec![0]),
     };
+    let flushes = settings.target(module)?.model().flushes_subnormals();
     for value in values {
         let text = substitute(template, variable, value);
         let failure = |error: Error| directive.error(format!("{text}: {error}"));
@@ -223,7 +228,7 @@ fn add_cases<'a>(
         let (call, stated) =
             text_to_run.split_once("==").map_or((text_to_run, None), |(call, stated)| (call, Some(stated)));
         if let Some((call, cause)) = call.split_once(" faults") {
-            match interpret(module, &Call::parse(module, call).map_err(failure)?) {
+            match interpret(module, &Call::parse(module, call).map_err(failure)?, flushes) {
                 Err(fault) if fault.message.contains(cause.trim()) => continue,
                 Err(fault) => return Err(failure(fault)),
                 Ok(_) => return Err(failure(Error::new("the call does not fault"))),
@@ -232,8 +237,9 @@ fn add_cases<'a>(
         let call = Call::parse(module, call).map_err(failure)?;
         let stated = stated.map(|stated| call.parse_outcome(module, stated)).transpose().map_err(failure)?;
         if let Some(excluded) = excluded {
-            let outcomes =
-                call.parse_outcome(module, excluded).and_then(|other| Ok((other, interpret(module, &call)?)));
+            let outcomes = call
+                .parse_outcome(module, excluded)
+                .and_then(|other| Ok((other, interpret(module, &call, flushes)?)));
             if outcomes.map(|(other, found)| other.check_same(&found).is_ok()).map_err(failure)? {
                 return Err(failure(Error::new("the call gives just that")));
             }
@@ -247,7 +253,7 @@ fn add_cases<'a>(
         for (call, likeness) in variants {
             let reference = match likeness {
                 Likeness::Free => call.parse_outcome(module, ""),
-                _ => interpret(module, &call),
+                _ => interpret(module, &call, flushes),
             };
             let reference = reference.map_err(failure)?;
             stated.iter().try_for_each(|stated| stated.check_same(&reference)).map_err(failure)?;
@@ -258,6 +264,7 @@ fn add_cases<'a>(
                 stated: stated.clone(),
                 reference,
                 likeness,
+                flushes,
             });
         }
     }
@@ -301,8 +308,10 @@ fn with_short_floats(call: &Call) -> Call {
 }
 
 /// Each call starts from the module's first state.
-fn interpret(module: &Module, call: &Call) -> Result<Outcome> {
-    Ok(Interpreter::new(module)?.run(call)?)
+fn interpret(module: &Module, call: &Call, flushes: bool) -> Result<Outcome> {
+    let mut interpreter = Interpreter::new(module)?;
+    interpreter.flush_subnormals(flushes);
+    Ok(interpreter.run(call)?)
 }
 
 /// The generic CPU, this machine's, and those of `cpu:` lines. `--cpu` picks one instead.
@@ -435,7 +444,7 @@ impl Case<'_> {
     }
 
     fn check_optimized(&self, optimized: &Module) -> Result<Outcome> {
-        let outcome = interpret(optimized, &self.call)?;
+        let outcome = interpret(optimized, &self.call, self.flushes)?;
         self.stated.iter().try_for_each(|stated| stated.check_same(&outcome))?;
         match self.likeness {
             Likeness::Same => self.reference.check_same(&outcome)?,

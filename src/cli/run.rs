@@ -53,6 +53,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         eprint!("{}", settings.show(compiler.take_report(), time));
         let mut interpreter = Interpreter::new(&module)?;
         interpreter.watch_floats(arguments.watch_floats);
+        interpreter.flush_subnormals(compiler.target().model().flushes_subnormals());
         let finished = match &call {
             Some(call) => interpreter.run(call).map(|outcome| print_outcome(&outcome)),
             None => interpreter.run_main(entry, &strings).map(|status| Ok(ExitCode::from(status as u8))),

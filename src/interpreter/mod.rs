@@ -53,6 +53,12 @@ impl<'m> Interpreter<'m> {
         self.machine.watch_floats = on;
     }
 
+    /// Whether f32 arithmetic takes subnormal operands and results for zeros. Turn it on to match a CPU of which
+    /// [`Model::flushes_subnormals`](crate::microarch::Model::flushes_subnormals) holds.
+    pub fn flush_subnormals(&mut self, on: bool) {
+        self.machine.flush_subnormals = on;
+    }
+
     /// The first instruction that overflowed, the first that flushed to zero and the first that made a NaN.
     pub fn float_events(&self) -> &[FloatEvent] {
         self.machine.float_events()

@@ -12,12 +12,15 @@ use hemi::{Executor, Target};
 #[derive(Clone, Copy, Debug)]
 pub struct Foreign(pub &'static str, pub &'static str, pub &'static str);
 
+pub const ET_SOC: Foreign = Foreign("riscv64-unknown-none-elf", "et-soc", "");
+
 /// Those that every run tests.
 const ALWAYS: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "generic", ""),
     Foreign("aarch64-linux-gnu", "neoverse-n1", ""),
     Foreign("riscv64-linux-gnu", "generic", ""),
     Foreign("riscv64-linux-gnu", "sifive-p670", "+zfh,+zvfh,+zicond"),
+    ET_SOC,
     Foreign("wasm32-wasip1", "generic", ""),
     Foreign("js", "generic", ""),
     Foreign("c: gcc -O0 -DHEMI_NO_FLOAT16", "generic", ""),
@@ -32,6 +35,7 @@ const FULL: &[Foreign] = &[
     Foreign("riscv64-linux-gnu", "sifive-p670", ""),
     Foreign("riscv64-linux-gnu", "generic", "+v,+zvfhmin,-c"),
     Foreign("riscv64-linux-gnu", "river-rc1.f", ""),
+    Foreign("riscv64-linux-gnu", "river-rc1.s", ""),
     Foreign("wasm32-wasip1: node24", "generic", ""),
     Foreign("wasm32-wasip1", "generic", "-simd128"),
     Foreign("js: node24", "generic", ""),
@@ -53,7 +57,21 @@ pub fn targets() -> Vec<Foreign> {
         Ok(text) => all.filter(|each| [each.0, each.1, each.2].join(" ").contains(&text)).collect(),
         Err(_) => all.take(if is_full() { usize::MAX } else { ALWAYS.len() }).collect(),
     };
-    chosen.into_iter().filter(|row| !row.0.ends_with("node24") || node_24().is_some()).collect()
+    chosen
+        .into_iter()
+        .filter(|row| !row.0.ends_with("node24") || node_24().is_some())
+        .filter(|row| row.1 != ET_SOC.1 || has_sys_emu())
+        .collect()
+}
+
+/// Whether the ET-SOC's simulator is installed. If not, it is skipped by name.
+pub fn has_sys_emu() -> bool {
+    let found = Executor::new(&ET_SOC.target()).is_ok();
+    if !found {
+        // The test harness does not capture this.
+        std::io::stderr().write_all(b"skipped the ET-SOC, as sys_emu is missing\n").unwrap();
+    }
+    found
 }
 
 /// What `scripts/fetch-node` installs. Outside CI it may be missing, and is then skipped by name.
@@ -103,8 +121,8 @@ impl Foreign {
         self.triple().split('-').next().unwrap()
     }
 
-    /// Whether it is Linux, for which C programs can be linked.
+    /// Whether it is Linux with the convention of the installed C library, so that C programs can be linked.
     pub fn is_linux(self) -> bool {
-        self.0.ends_with("-linux-gnu")
+        self.0.ends_with("-linux-gnu") && self.1 != "river-rc1.s"
     }
 }

@@ -117,7 +117,9 @@ fn every_kernel_agrees_with_the_interpreter() {
 #[test]
 fn every_kernel_agrees_on_other_targets() {
     let sizes = if foreign::is_full() { Vec::from_iter(0..=LARGEST_SIZE) } else { vec![0, 3, 37] };
-    for row in crate::foreign_linux() {
+    let without_library =
+        foreign::targets().into_iter().filter(|row| row.arch() == "riscv64" && !row.is_linux());
+    for row in crate::foreign_linux().chain(without_library) {
         run_file_tests_on(row, &["-O2"], write_file_tests(row.0, &sizes).path());
     }
 }

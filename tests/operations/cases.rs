@@ -139,6 +139,7 @@ fn program(random: &mut Random) -> Case {
 fn load(random: &mut Random, source: &mut String, name: &str, ty: Type, number: usize) -> Type {
     *source += &format!("{name}.at = ptradd %buffer, {}\n", number * STRIDE);
     let lanes = if ty.is_bool() { ty.with_lane(*random.pick(&INTEGERS)) } else { ty };
+    let lanes = if lanes.bytes() as usize > STRIDE { ty.as_int() } else { lanes };
     *source += &match ty.is_bool() {
         true => format!("{name}.sign: {lanes} = load {name}.at\n{name} = icmp slt {name}.sign, 0\n"),
         false => format!("{name}: {ty} = load {name}.at\n"),

@@ -1,12 +1,12 @@
 //! The walk on other targets. Many cases make one module, since each run starts an emulator.
 
 use hemi::{Call, Compiler, FpContract, Level, Module, Options, Type};
-use hemi_ir::interp::Datum;
+use hemi_ir::interp::{Datum, Interpreter};
 
 use crate::cases::{self, Case};
 use crate::foreign::{self, Foreign};
 use crate::inputs::{self, Random};
-use crate::{compare, interpret};
+use crate::{compare, interpret_with};
 
 const CASES_PER_RUN: usize = 200;
 /// Without `HEMI_FULL`, each target gets a choice of its own of one case in so many, and so many inputs for each.
@@ -40,8 +40,11 @@ fn check_run(row: Foreign, level: Level, cases: &[&Case], random: &mut Random) -
             Datum::vector(case.result, inputs::lanes_in(case.result, &bytes))
         };
         let found: Vec<_> = outcomes.by_ref().take(inputs.len()).map(result).collect();
+        let module = case.module();
+        let mut interpreter = Interpreter::new(&module).unwrap();
+        interpreter.flush_subnormals = row.target().model().flushes_subnormals();
         let error =
-            compare(case, &inputs, &interpret(&case.module(), case, &inputs).unwrap(), &found).err()?;
+            compare(case, &inputs, &interpret_with(interpreter, case, &inputs).unwrap(), &found).err()?;
         Some(format!("{row:?} {level:?} {}: {error}", case.name))
     };
     cases.iter().zip(all_inputs).filter_map(check).collect()

@@ -25,7 +25,14 @@ use inputs::Random;
 
 /// Runs a case's function on each input, and gives the results.
 fn interpret(module: &Module, case: &Case, inputs: &[Vec<u8>]) -> Result<Vec<Datum>, String> {
-    let mut interpreter = Interpreter::new(module).unwrap();
+    interpret_with(Interpreter::new(module).unwrap(), case, inputs)
+}
+
+fn interpret_with(
+    mut interpreter: Interpreter,
+    case: &Case,
+    inputs: &[Vec<u8>],
+) -> Result<Vec<Datum>, String> {
     let mut run = |input: &Vec<u8>| {
         let buffer = interpreter.memory.allocate(input.len() as u64, Align::new(16).unwrap())?;
         interpreter.memory.write(buffer, input)?;
@@ -151,11 +158,6 @@ fn legalizing_for_avx512_keeps_results() {
 #[test]
 fn legalizing_for_a_target_without_vectors_keeps_results() {
     walk_legalized("scalar", &Model::plain());
-}
-
-#[test]
-fn legalizing_for_a_target_without_floats_keeps_results() {
-    walk_legalized("integers", &Model::named("river-rc1.s").unwrap());
 }
 
 #[test]

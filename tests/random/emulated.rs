@@ -10,7 +10,7 @@ use hemi_opt::{FpContract, Options, Report};
 
 use crate::executors::{Emulator, report_skip};
 use crate::program::{HELPERS, Program};
-use crate::{Call, Input, Outcome, compile, foreign, interpret};
+use crate::{Call, Input, Outcome, compile, foreign, interpret_with};
 
 /// The CPU with the fewest features that has all of the model's.
 fn emulator(model: &Model) -> Emulator {
@@ -29,10 +29,10 @@ fn emulator(model: &Model) -> Emulator {
 }
 
 /// Adds a program to a module's text, with a function that calls it on one buffer: the result, then the arrays.
-fn add_program(source: &mut String, seed: u64) -> Option<(Vec<u8>, Outcome)> {
+fn add_program(source: &mut String, seed: u64, flushes: bool) -> Option<(Vec<u8>, Outcome)> {
     let (program, mut random) = (Program::new(seed), Rng::with_seed(seed));
     let input = Input::new(&program, program.some_size(&mut random), &mut random);
-    let expected = interpret(&text::parse("random", &program.text).unwrap(), &input).ok()?;
+    let expected = interpret_with(&text::parse("random", &program.text).unwrap(), &input, flushes).ok()?;
     *source += &program
         .text
         .replace(HELPERS, "")
@@ -50,7 +50,8 @@ fn add_program(source: &mut String, seed: u64) -> Option<(Vec<u8>, Outcome)> {
 
 fn check(model: &Model, seeds: impl Iterator<Item = u64>) {
     let mut source = HELPERS.to_owned();
-    let cases: Vec<_> = seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed)?))).collect();
+    let cases: Vec<_> =
+        seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed, false)?))).collect();
     let mut module: Module = text::parse("random", &source).unwrap();
     let (options, report) = (
         Options { contract: FpContract::Off, verify_each: true, ..Options::default() },
@@ -94,7 +95,9 @@ fn code_for_other_targets_agrees() {
     for (row, index) in foreign::targets().into_iter().zip(100..) {
         let mut source = HELPERS.to_owned();
         let seeds = (0..count).map(|seed| index * 1_000_000 + seed);
-        let cases: Vec<_> = seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed)?))).collect();
+        let flushes = row.target().model().flushes_subnormals();
+        let cases: Vec<_> =
+            seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed, flushes)?))).collect();
         let call = |(seed, (input, _)): &(u64, (Vec<u8>, Outcome))| {
             hemi::Call::new(&format!("call{seed}"))
                 .array(Datum::from_bits(Type::I8, input.iter().map(|&byte| byte.into())))

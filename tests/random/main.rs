@@ -83,8 +83,13 @@ impl Outcome {
 }
 
 fn interpret(module: &Module, input: &Input) -> Result<Outcome, String> {
+    interpret_with(module, input, false)
+}
+
+fn interpret_with(module: &Module, input: &Input, flushes: bool) -> Result<Outcome, String> {
     let run = || {
         let mut interpreter = Interpreter::new(module)?;
+        interpreter.flush_subnormals = flushes;
         interpreter.allow_open_results = true;
         let mut addresses = Vec::new();
         for buffer in &input.buffers {

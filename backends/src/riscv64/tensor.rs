@@ -76,11 +76,7 @@ impl Select<'_> {
             self.integer_constant(1 << 58),
         ];
         let mut operands: Vec<Operand> = (0..6).map(|_| Operand::write(self.new_reg(Type::I64))).collect();
-        for (index, reg) in changed.into_iter().enumerate() {
-            operands[index] = operands[index].tied(operands.len() as u8);
-            operands.push(Operand::read(reg));
-        }
-        operands.extend(kept.into_iter().chain(parameters).map(Operand::read_late));
+        operands.extend(changed.into_iter().chain(kept).chain(parameters).map(Operand::read_late));
         if loads_sums {
             self.for_each_part(c.address, c_stride, |s, number, place| {
                 operands.push(Operand::read(s.load(WORDS, place, true)).fixed(number));
@@ -157,6 +153,7 @@ impl Emit<'_> {
         let [ready, again, counted, done] = [(); 4].map(|()| self.assembler.new_label());
         let equal = |a, b| Test(Test::<u8>::EQUAL, [a, b]);
 
+        (0..4).for_each(|index| put!(self, ADDI[0], operand(index), operand(6 + index)));
         // Only machine mode can turn the scratchpad on, so other modes must find it so.
         put!(self, CSRRS, descriptor, USER_CACHE, ZERO);
         put!(self, ANDI, descriptor, descriptor, 2);

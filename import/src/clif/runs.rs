@@ -25,7 +25,9 @@ pub fn test_directives(file_name: &str, source: &str) -> std::result::Result<Str
                 let call = translate(&module, &module.functions[index], rest, line);
                 directives += &call.map_err(|fault| Diagnostic::at(file_name, line, 0, fault.message))?;
             }
-            _ if has_own_checks || matches!(name, "options" | "cpu") => directives += &format!("; {comment}"),
+            _ if has_own_checks || matches!(name, "options" | "cpu" | "targets") => {
+                directives += &format!("; {comment}")
+            }
             _ => {}
         }
         directives.push('\n');

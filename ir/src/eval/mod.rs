@@ -8,6 +8,7 @@
 //! whatever is computed from it, since a pass that believed the promise may have dropped a mask or widened the operation.
 
 mod float;
+mod flush;
 mod integer;
 
 use smallvec::SmallVec;
@@ -149,6 +150,25 @@ pub fn fold(func: &mut Function, data: &InstData, result: Type) -> Option<Value>
 ///
 /// If a division faults.
 pub fn evaluate(data: &InstData, args: &[Input], result: Type, out: &mut Lanes) -> Result<(), DivisionFault> {
+    evaluate_with(lanewise, data, args, result, out)
+}
+
+/// A way to compute one lane, as [`lanewise`] does.
+pub(crate) type Arithmetic = fn(Opcode, Flags, &Imm, Type, Type, [Lane; 3]) -> Result<Lane, DivisionFault>;
+
+/// The arithmetic of hardware that flushes f32's subnormals, or else the IR's own.
+pub(crate) fn arithmetic(flushes: bool) -> Arithmetic {
+    if flushes { flush::flushing } else { lanewise }
+}
+
+/// [`evaluate`], by any arithmetic.
+pub(crate) fn evaluate_with(
+    lanewise: Arithmetic,
+    data: &InstData,
+    args: &[Input],
+    result: Type,
+    out: &mut Lanes,
+) -> Result<(), DivisionFault> {
     let (from, first) = args[0];
     match (data.opcode, &data.imm) {
         (opcode, imm) if opcode.is_lanewise() => {

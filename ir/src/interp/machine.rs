@@ -144,7 +144,7 @@ impl<'m> Machine<'_, 'm> {
         self.world.fuel -= 1;
         let data = step.data;
         match step.kind {
-            Kind::Scalar if !self.world.watch_floats => {
+            Kind::Scalar if !self.world.watch_floats && !self.world.flush_subnormals => {
                 let mut args = [Lane::known(0); 3];
                 for (arg, &place) in args.iter_mut().zip(&step.args) {
                     *arg = self.registers.first(program, place);
@@ -172,7 +172,13 @@ impl<'m> Machine<'_, 'm> {
         let inputs = step.args.iter().map(|&place| (place.ty, self.registers.get(program, place)));
         let (inputs, result): (SmallVec<[Input; 3]>, _) = (inputs.collect(), step.results[0]);
         self.scratch.clear();
-        eval::evaluate(step.data, &inputs, result.ty, &mut self.scratch)?;
+        eval::evaluate_with(
+            eval::arithmetic(self.world.flush_subnormals),
+            step.data,
+            &inputs,
+            result.ty,
+            &mut self.scratch,
+        )?;
         if self.world.watch_floats {
             for (kind, cause) in events::detect(step.data, &inputs, (result.ty, &self.scratch)) {
                 if self.world.events.iter().all(|event| event.kind != kind) {
@@ -251,7 +257,13 @@ impl Machine<'_, '_> {
             Matmul => {
                 let Imm::Matmul(form) = step.data.imm else { unreachable!("the instruction is verified") };
                 let args: Vec<Lane> = (0..step.args.len()).map(|index| lanes(index)[0]).collect();
-                matmul::run(memory, &mut self.world.fuel, form, &args)?;
+                matmul::run(
+                    memory,
+                    &mut self.world.fuel,
+                    form,
+                    &args,
+                    eval::arithmetic(self.world.flush_subnormals),
+                )?;
             }
             Prefetch | Fence => {}
             ThreadLocal => self.scratch.push(lanes(0)[0]),

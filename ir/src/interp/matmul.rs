@@ -2,7 +2,7 @@
 
 use super::machine::{address, known};
 use super::{Fault, FaultKind, Lane, Memory};
-use crate::eval::{self, Lanes};
+use crate::eval::{self, Arithmetic, Lanes};
 use crate::{Align, Element, EntityRef, Flags, Imm, Matmul, MatmulOperands, Matrix, Opcode, Type, Value};
 
 struct Product<'a> {
@@ -14,12 +14,28 @@ struct Product<'a> {
 }
 
 fn apply(opcode: Opcode, from: Type, to: Type, args: &[Lane]) -> Result<Lane, Fault> {
+    apply_with(eval::lanewise, opcode, from, to, args)
+}
+
+fn apply_with(
+    arithmetic: Arithmetic,
+    opcode: Opcode,
+    from: Type,
+    to: Type,
+    args: &[Lane],
+) -> Result<Lane, Fault> {
     let args = [0, 1, 2].map(|index| args.get(index).copied().unwrap_or(Lane::known(0)));
-    Ok(eval::lanewise(opcode, Flags::NONE, &Imm::None, from, to, args)?)
+    Ok(arithmetic(opcode, Flags::NONE, &Imm::None, from, to, args)?)
 }
 
 /// Runs a product. Each multiplication and each element of C takes one unit of fuel.
-pub(super) fn run(memory: &mut Memory, fuel: &mut u64, form: Matmul, args: &[Lane]) -> Result<(), Fault> {
+pub(super) fn run(
+    memory: &mut Memory,
+    fuel: &mut u64,
+    form: Matmul,
+    args: &[Lane],
+    arithmetic: Arithmetic,
+) -> Result<(), Fault> {
     // Here a value is the index of an operand.
     let operands = MatmulOperands::of(&(0..args.len()).map(Value::new).collect::<Vec<_>>());
     let size = |value: Value| known(args[value.index()], "a size").map(|bits| (bits as i64).max(0) as u64);
@@ -42,6 +58,7 @@ pub(super) fn run(memory: &mut Memory, fuel: &mut u64, form: Matmul, args: &[Lan
     product.written = (written, form.c.ty().bytes().into());
 
     let ty = form.sum_type();
+    let apply = |opcode, args: &[Lane]| apply_with(arithmetic, opcode, ty, ty, args);
     for ((i, j), mut sum) in places().zip(starts) {
         for step in 0..k {
             let a = product.factor(operands.a, form.a, ty, i, step)?;
@@ -49,8 +66,8 @@ pub(super) fn run(memory: &mut Memory, fuel: &mut u64, form: Matmul, args: &[Lan
             let [multiply, add] =
                 if ty.is_int() { [Opcode::Mul, Opcode::Add] } else { [Opcode::FMul, Opcode::FAdd] };
             sum = match form.fused {
-                true => apply(Opcode::Fma, ty, ty, &[a, b, sum])?,
-                false => apply(add, ty, ty, &[sum, apply(multiply, ty, ty, &[a, b])?])?,
+                true => apply(Opcode::Fma, &[a, b, sum])?,
+                false => apply(add, &[sum, apply(multiply, &[a, b])?])?,
             };
         }
         if let Some(parameters) = operands.requantization {

@@ -151,6 +151,8 @@ pub struct Interpreter<'m> {
     pub allow_open_results: bool,
     /// Whether to collect [`Interpreter::float_events`].
     pub watch_floats: bool,
+    /// Whether f32 arithmetic takes subnormal operands and results for zeros, as some hardware does.
+    pub flush_subnormals: bool,
     module: &'m Module,
     addresses: SecondaryMap<Symbol, u64>,
     bodies: SecondaryMap<Symbol, Option<&'m Function>>,
@@ -171,6 +173,7 @@ impl<'m> Interpreter<'m> {
             fuel: u64::MAX,
             allow_open_results: false,
             watch_floats: false,
+            flush_subnormals: false,
             module,
             addresses: SecondaryMap::new(),
             bodies: SecondaryMap::new(),

@@ -46,7 +46,9 @@ fn should_wait(func: &Function, target: Target, inst: Inst) -> bool {
         _ => false,
     };
     let is_plain = |ty: Type| !ty.is_vector() && ty != Type::I128;
+    // Floats in software do not vectorize, and the interpreter could not follow an open NaN through them.
     may_accumulate
+        || expand::is_soft(target, shape)
         || shape.opcode == Matmul
         || !is_plain(shape.operand)
         || !is_plain(shape.result)

@@ -2,6 +2,7 @@
 
 mod nests;
 mod operation;
+mod tensor;
 
 use std::ops::Range;
 

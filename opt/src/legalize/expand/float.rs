@@ -31,6 +31,14 @@ pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData) -> Option<
             let wide = c.value(wide, ty.with_lane(Type::F32));
             c.value(InstData::new(FConvert, &[wide]).with_flags(data.flags & Flags::NO_NAN), ty)
         }
+        (FMinimum | FMaximum, _) if target.has(FMin, ty) => {
+            let number = c.op(if opcode == FMinimum { FMin } else { FMax }, data.flags, args);
+            if data.flags.contains(Flags::NO_NAN) {
+                return Some(number);
+            }
+            let are_numbers = c.fcmp(FloatCond::Ord, a, args[1]);
+            c.select(are_numbers, number, format_of(ty).nan())
+        }
         (FMin | FMax | FMinimum | FMaximum, _) => extremum(c, opcode, data.flags, a, args[1]),
         (Floor | Ceil | FTrunc | RoundEven | RoundAway, _) => round(c, opcode, a),
         _ => return None,

@@ -71,6 +71,11 @@ pub(super) fn run(func: &mut Function, target: Target, wanted: impl Fn(&Function
     changed
 }
 
+/// Whether a float operation is done in integers, one lane at a time.
+pub(super) fn is_soft(target: Target, Shape { opcode, operand, result, .. }: Shape) -> bool {
+    soft::is_needed(target, opcode, operand, result) && !formats::only_moves_bits(opcode, operand, result)
+}
+
 fn expand(c: &mut Cursor, target: Target, data: &InstData, shape: Shape) -> Value {
     let Shape { opcode, operand, result, .. } = shape;
     let in_scalars = operand.is_vector() && target.part_lanes(operand).min(target.part_lanes(result)) == 1;
@@ -81,11 +86,7 @@ fn expand(c: &mut Cursor, target: Target, data: &InstData, shape: Shape) -> Valu
             Some(c.convert(Opcode::SExt, mask, result))
         }
         _ if in_scalars => None,
-        _ if soft::is_needed(target, opcode, operand, result)
-            && !formats::only_moves_bits(opcode, operand, result) =>
-        {
-            (!operand.is_vector()).then(|| soft::expand(c, target, data, result))
-        }
+        _ if is_soft(target, shape) => (!operand.is_vector()).then(|| soft::expand(c, target, data, result)),
         Form::Convert(to) if to == Domain::Float || operand.is_float() => {
             convert::expand(c, target, data, result)
         }
