@@ -135,7 +135,7 @@ pub fn table(suites: &[Suite], cpu: &str, features: &str) -> Result<String> {
     let mut text = format!(
         "llvm-mca's estimates for {cpu}, in cycles for each of a call's n elements. The peer is clang {version} -O3.\n\n"
     );
-    _ = writeln!(text, "{:<22}{:>10}{:>10}{:>10}", "kernel", "hemi", "clang", "speed-up");
+    _ = writeln!(text, "{:<22}{:>12} {:>12}{:>10}", "kernel", "hemi", "clang", "speed-up");
     let (mut speed_ups, mut left_out) = (Vec::new(), Vec::new());
     for (suite, source) in suites.iter().filter_map(|suite| Some((suite, suite.c_source.as_ref()?))) {
         let mut calls = Vec::new();
@@ -167,7 +167,7 @@ pub fn table(suites: &[Suite], cpu: &str, features: &str) -> Result<String> {
                 Ok((ours, theirs)) => {
                     _ = writeln!(
                         text,
-                        "{:<22}{ours:>10.3}{theirs:>10.3}{:>10.2}",
+                        "{:<22}{ours:>12.3} {theirs:>12.3}{:>10.2}",
                         call.function(),
                         theirs / ours
                     );

@@ -58,9 +58,10 @@ impl Program {
             let (address, text) = line.split_once(':')?;
             // A branch goes to a label of its own, as its target means nothing to llvm-mca.
             let text = match text.split("//").next()?.split_once(" <") {
-                Some((text, _)) => {
-                    text.rsplit_once("0x").map_or(text.to_owned(), |(text, _)| format!("{text}target"))
-                }
+                Some((text, _)) => text
+                    .rsplit_once("0x")
+                    .filter(|(_, digits)| hex(digits).is_some())
+                    .map_or(text.to_owned(), |(text, _)| format!("{text}target")),
                 None => text.to_owned(),
             };
             Some((hex(address)?, text.trim().to_owned()))
