@@ -7,12 +7,18 @@ import { pathToFileURL } from "node:url";
 const [modulePath, imagePath, baseText] = process.argv.slice(2);
 const base = Number(baseText);
 
-// The C functions whose results are the same in every library.
-const library = {
+// The C functions whose results are the same in every library, for doubles and floats alike.
+const exact = {
+  ceil: Math.ceil,
+  floor: Math.floor,
   fmod: (a, b) => a % b,
-  fmodf: (a, b) => a % b,
+  nearbyint: (x) => (Math.abs(x) < 2 ** 52 ? Math.sign(x) * (Math.abs(x) + 2 ** 52 - 2 ** 52) : x),
   sqrt: Math.sqrt,
-  sqrtf: Math.sqrt,
+  trunc: Math.trunc,
+};
+const library = {
+  ...exact,
+  ...Object.fromEntries(Object.entries(exact).map(([name, compute]) => [`${name}f`, compute])),
   abort() {
     throw new Error("the program called abort");
   },
