@@ -14,8 +14,8 @@ const CODE: u64 = 0x80_0080_0000;
 const REPORT: u64 = 0x81_0000_0000;
 const REPORT_BYTES: usize = 64;
 const FRAMES: u64 = REPORT + REPORT_BYTES as u64;
-/// About four minutes of the simulator's time.
-const MAX_INSTRUCTIONS: u64 = 4_000_000_000;
+/// About a minute of the simulator's time.
+const MAX_INSTRUCTIONS: u64 = 1_000_000_000;
 
 pub(super) struct SysEmu {
     simulator: PathBuf,

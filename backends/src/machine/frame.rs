@@ -12,7 +12,7 @@ use super::code::{BlockId, Code, Traits};
 /// Offsets and sizes stay well within the 32 bits that instructions have for them.
 const MAX_FRAME_BYTES: u64 = 1 << 30;
 /// A larger frame may need a scratch register to be set up, which only the entry is sure to have.
-const MAX_LATE_FRAME_BYTES: u64 = 1024;
+pub(crate) const MAX_LATE_FRAME_BYTES: u64 = 1024;
 
 /// A part of the stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

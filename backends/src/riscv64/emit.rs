@@ -9,12 +9,12 @@ use super::encoding::{Row, Syntax, Values};
 use super::inst::{A0, Base, Inst, Kind, RA, SCRATCH, SP, Slot, T1, Test, ZERO};
 use super::setting::{self, Need, Setting};
 use super::table::*;
-use super::{ROLES, Riscv};
+use super::{ROLES, Riscv, SMALL_FRAME_ROLES};
 use crate::machine::Emitter;
 use crate::machine::allocate::{Allocated, Location};
 use crate::machine::assembler::Assembler;
 use crate::machine::code::{Bank, BlockId, Code, InstId};
-use crate::machine::frame::{Area, Frame};
+use crate::machine::frame::{Area, Frame, MAX_LATE_FRAME_BYTES};
 use crate::machine::layout::Flow;
 use crate::machine::link_frame::{FrameStep, FrameSteps, LinkFrame, PAGE, Saved};
 use crate::{Field, Piece, Referent, RelocationKind};
@@ -52,9 +52,10 @@ impl<'a> Emitter<'a, Riscv> for Emit<'a> {
     type Branches = Branches;
 
     fn new(code: &'a Code<Inst>, allocated: &'a Allocated, frame: &'a Frame, model: &'a Model) -> Self {
+        let is_small = u64::from(frame.bytes) + u64::from(frame.align) <= MAX_LATE_FRAME_BYTES + 8;
         Emit {
             code,
-            frame: LinkFrame::new(&ROLES, frame, &code.needs),
+            frame: LinkFrame::new(if is_small { &SMALL_FRAME_ROLES } else { &ROLES }, frame, &code.needs),
             assembler: Assembler::new(Branches { may_compress: model.has(Feature::C) }),
             features: model.features,
             setting: None,

@@ -45,7 +45,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use self::condition::Relation;
-use self::inst::{Base, Inst, Kind, RA, S0, S1, SP, T0, T1};
+use self::inst::{Base, Inst, Kind, RA, S0, S1, SCRATCH, SP, T0, T1};
 use self::memory::Address;
 use self::operands::Arg;
 use self::setting::Need;
@@ -96,6 +96,9 @@ static ROLES: FrameRoles = FrameRoles {
     // Only float registers are ever saved besides integer ones.
     dwarf: |bank, number| gimli::Register(u16::from(number) + if bank == Bank::Integer { 0 } else { 32 }),
 };
+
+/// A small frame may be set up after the entry, where `t0` may be in use. None of its steps needs a scratch register.
+static SMALL_FRAME_ROLES: FrameRoles = FrameRoles { bottom: SCRATCH, ..ROLES };
 
 /// Refuses what the core cannot do, and compiles the rest.
 fn compile(

@@ -97,26 +97,27 @@ impl Select<'_> {
         if let Some(reg) = self.regular(from, &picks) {
             return reg;
         }
-        let (low, high) = picks.split_at(picks.len() / 2);
-        if [low, high].iter().all(|half| stride(from, half).is_some()) {
+        // Two regular runs, which meet in the middle or where the source changes.
+        let change = picks.iter().position(|pick| pick.0 != picks[0].0);
+        let fits = |run: &[(Reg, usize)]| {
+            stride(from, run).is_some_and(|stride| stride < 2 || run.len().is_power_of_two())
+        };
+        let meeting =
+            change.into_iter().chain([picks.len() / 2]).find(|&at| fits(&picks[..at]) && fits(&picks[at..]));
+        if let Some(at) = meeting {
             let [low, high] =
-                [low, high].map(|half| self.regular(from, half).expect("each half has a stride"));
-            return self.at(
-                &VSLIDEUP[2],
-                ty,
-                ty,
-                (Arg::Overwritten(low), Arg::Apart(high), (picks.len() / 2) as u32),
-            );
+                [&picks[..at], &picks[at..]].map(|run| self.regular(from, run).expect("it has a stride"));
+            return self.at(&VSLIDEUP[2], ty, ty, (Arg::Overwritten(low), Arg::Apart(high), at as u32));
         }
         self.interleaved(from, &picks).unwrap_or_else(|| self.gathered(from, &picks))
     }
 
     /// The lanes of one register that have a [`stride`].
     fn regular(&mut self, from: Type, picks: &[(Reg, usize)]) -> Option<Reg> {
-        let ((source, first), ty) = (picks[0], from.with_lanes(picks.len().max(2)));
+        let ((source, first), ty) = (picks[0], from.with_lanes(picks.len().next_power_of_two().max(2)));
         Some(match stride(from, picks)? {
             0 => {
-                let wider = from.with_lanes(from.lanes().max(picks.len()));
+                let wider = from.with_lanes(from.lanes().max(picks.len().next_power_of_two()));
                 self.at(&VRGATHER[2], wider, wider, (Arg::Apart(source), first as u32))
             }
             1 if first == 0 => source,
