@@ -22,8 +22,26 @@ impl Table {
     }
 }
 
+/// `-O1`, with none of the optional passes but these.
+fn only(passes: &[&str]) -> Result<Options> {
+    let mut others = hemi::passes().filter(|pass| pass.level == Level::O1 && !passes.contains(&pass.name));
+    others.try_fold(Options::default().level(Level::O1), |options, pass| options.disable_pass(pass.name))
+}
+
+/// Where both compilers start: Cranelift neither promotes stack slots nor inlines.
+pub fn in_plain_ssa(module: Module) -> Result<Module> {
+    Compiler::new(Target::host(), only(&["promote", "inline", "dead-code"])?).optimize(module)
+}
+
+/// Cranelift's code, which hemi only legalizes for it. Above `-O0` its level is `speed`.
+#[cfg(feature = "cranelift")]
+pub fn with_cranelift(module: Module, level: Level) -> Result<hemi::cranelift::Jit> {
+    hemi::cranelift::Jit::new(module, &only(&[])?.level(level.min(Level::O1)))
+}
+
 /// Compiles the modules for this machine in each round, and gives a table of milliseconds.
 pub fn measure(modules: &[Module], rounds: u32) -> Result<String> {
+    let modules: &[Module] = &modules.iter().cloned().map(in_plain_ssa).collect::<Result<Vec<_>>>()?;
     let (mut totals, mut passes) = (Table::default(), Table::default());
     for _ in 0..rounds {
         for (column, level) in LEVELS.into_iter().enumerate() {
@@ -39,17 +57,11 @@ pub fn measure(modules: &[Module], rounds: u32) -> Result<String> {
             for (pass, time) in compile(options.clone().time_passes(true))?.1.times {
                 passes.note(pass, column, time);
             }
-            // At -O2 Cranelift would get other IR than hemi's back end, for it gets no vectors.
-            #[cfg(feature = "cranelift")]
-            if level < Level::O2 {
-                let time =
-                    |module: &Module| Ok(hemi::cranelift::Jit::new(module.clone(), &options)?.compile_time());
-                totals.note(
-                    "Cranelift, for `generate`",
-                    column,
-                    modules.iter().map(time).sum::<Result<_>>()?,
-                );
-            }
+        }
+        #[cfg(feature = "cranelift")]
+        for column in 0..LEVELS.len() {
+            let time = |module: &Module| Ok(with_cranelift(module.clone(), LEVELS[column])?.compile_time());
+            totals.note("Cranelift", column, modules.iter().map(time).sum::<Result<_>>()?);
         }
     }
     let mut text = format!("{:26}{:>10}{:>10}{:>10}\n", "milliseconds", "-O0", "-O1", "-O2");

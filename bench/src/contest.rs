@@ -61,9 +61,21 @@ impl Contest {
                 Error::new(format!("{name} is wrong {}: {error}", contestant.role.describe()))
             })?;
         }
-        for (peer, address) in peers.built.iter().filter_map(|peer| Some((peer, peer.address(name)?))) {
+        let mut rivals: Vec<_> =
+            peers.built.iter().filter_map(|peer| Some((peer.name, peer.address(name)?))).collect();
+        #[cfg(feature = "cranelift")]
+        let cranelift = crate::compile_time::with_cranelift(
+            crate::compile_time::in_plain_ssa(module.clone())?,
+            Level::O1,
+        );
+        #[cfg(feature = "cranelift")]
+        match &cranelift {
+            Ok(jit) => rivals.push((crate::results::CRANELIFT, jit.address(name)?)),
+            Err(error) => notes.push(format!("{name} is not raced: {}", error.message)),
+        }
+        for (peer, address) in rivals.drain(..) {
             let contestant = Contestant {
-                role: Role::Peer(peer.name),
+                role: Role::Peer(peer),
                 jit: self.forwarder(name, signature, address)?,
                 address,
             };

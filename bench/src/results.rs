@@ -10,6 +10,9 @@ use crate::clock::Measurement;
 /// In a mean against a peer, a speed-up counts as this at most, so that a few wins cannot hide many losses.
 pub const SPEED_UP_CAP: f64 = 3.0;
 
+/// The peer that untuned code is compared with too.
+pub const CRANELIFT: &str = "Cranelift";
+
 /// One kernel.
 #[derive(Serialize)]
 pub struct Row {
@@ -88,7 +91,9 @@ impl Results {
         Results {
             model: model.to_owned(),
             clock,
-            peers: BTreeMap::new(),
+            peers: BTreeMap::from_iter(
+                cfg!(feature = "cranelift").then(|| (CRANELIFT, "Cranelift at `speed`".to_owned())),
+            ),
             kernels: Vec::new(),
             notes: Vec::new(),
         }
@@ -162,6 +167,11 @@ impl Results {
                 self.peers[peer],
                 times(mean)
             );
+        }
+        let untuned_gains =
+            self.kernels.iter().filter_map(|row| Some(row.peers.get(CRANELIFT)?.cycles / row.untuned.cycles));
+        if let Some(mean) = geometric_mean(untuned_gains.map(|gain| gain.min(SPEED_UP_CAP))) {
+            _ = writeln!(text, "Untuned (-O1) against Cranelift: {}, capped likewise.", times(Some(mean)));
         }
         if let Some(error) = summary.median_prediction_error {
             _ = writeln!(

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use hemi_ir::analysis::Cfg;
 use hemi_ir::{Block, Edge, EntitySet, Function, IntCond, Opcode, SecondaryMap, Value, ValueDef, Values};
 
+use super::thread_jumps::MOST_COPIED;
 use crate::context::{Changed, Context};
 use crate::edit;
 
@@ -58,6 +59,8 @@ struct Cleaner<'a> {
     /// The targets of edges that go backwards. Skipping one would fuse loops.
     headers: EntitySet<Block>,
     preheaders: EntitySet<Block>,
+    /// The parameters to which every edge passes a constant. A branch on one is for `thread-jumps` to remove.
+    decided: EntitySet<Value>,
     /// The parameters that other blocks may use.
     used_elsewhere: EntitySet<Value>,
     /// Whether an empty block before a loop stays, as the next loop pass would only put it back.
@@ -75,12 +78,25 @@ impl<'a> Cleaner<'a> {
     fn new(func: &'a mut Function, cfg: &Cfg, keeps_preheaders: bool) -> Cleaner<'a> {
         let (mut preds, mut headers, mut used_elsewhere) =
             (SecondaryMap::new(), EntitySet::new(), EntitySet::new());
-        let mut preheaders = EntitySet::new();
+        let (mut preheaders, mut decided) = (EntitySet::new(), EntitySet::new());
         for &block in cfg.rpo() {
             preds[block] = cfg.preds(block).len() as u32 + u32::from(block == func.entry());
             if cfg.preds(block).iter().any(|pred| cfg.position(pred.block) >= cfg.position(block)) {
                 headers.insert(block);
                 preheaders.insert(cfg.preds(block)[0].block);
+            } else if block != func.entry() && func.body(block).len() <= MOST_COPIED {
+                let is_constant = |index: usize| {
+                    cfg.preds(block)
+                        .iter()
+                        .all(|pred| func.as_constant(func.edges(pred.block)[pred.edge].args[index]).is_some())
+                };
+                decided.extend(
+                    func.params(block)
+                        .iter()
+                        .enumerate()
+                        .filter(|&(index, _)| is_constant(index))
+                        .map(|(_, &param)| param),
+                );
             }
             for used in func
                 .uses(block)
@@ -89,7 +105,16 @@ impl<'a> Cleaner<'a> {
                 used_elsewhere.insert(used);
             }
         }
-        Cleaner { func, preds, headers, preheaders, used_elsewhere, keeps_preheaders, changed: false }
+        Cleaner {
+            func,
+            preds,
+            headers,
+            preheaders,
+            decided,
+            used_elsewhere,
+            keeps_preheaders,
+            changed: false,
+        }
     }
 
     fn ends_with(&self, block: Block, opcode: Opcode) -> bool {
@@ -219,6 +244,15 @@ impl<'a> Cleaner<'a> {
         let Some(end) = self.func.terminator(block).filter(|_| self.ends_with(block, Opcode::Branch)) else {
             return false;
         };
+        let condition = self.func[end].args[0];
+        let compared = self
+            .func
+            .operands_of(Opcode::ICmp, condition)
+            .filter(|&[_, b]| self.func.as_constant(b).is_some());
+        let tested = compared.map_or(condition, |[a, _]| a);
+        if self.decided.contains(tested) && self.func.def(tested) == ValueDef::Param(block) {
+            return false;
+        }
         let arms = [0, 1].map(|index| self.arm(&self.func.edges(block)[index]));
         let join = arms[0].edge.target;
         let pairs = || arms[0].edge.args.iter().zip(&arms[1].edge.args).map(|(&a, &b)| [a, b]);
@@ -240,7 +274,6 @@ impl<'a> Cleaner<'a> {
             self.func.take_insts(arm).into_iter().for_each(|inst| self.func.append(block, inst));
             self.preds[arm] = 0;
         }
-        let condition = self.func[end].args[0];
         let mut at = edit::cursor_at_end(self.func, block);
         let args: Values =
             pairs().map(|[a, b]| if a == b { a } else { at.select(condition, a, b) }).collect();

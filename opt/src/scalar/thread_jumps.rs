@@ -12,7 +12,7 @@ use crate::copy::{Copier, Redefinitions};
 use crate::edit;
 
 /// The longest block that is copied to save a branch.
-const MOST_COPIED: usize = 6;
+pub(super) const MOST_COPIED: usize = 6;
 /// How many blocks in a row one edge is threaded through.
 const MOST_HOPS: usize = 8;
 

@@ -84,9 +84,11 @@ impl<I> Walk<'_, I> {
         let preds = timeline.preds(block).filter(|&pred| pred < block);
         let total: f32 = preds.clone().map(|pred| timeline.weights[pred]).sum();
         let wish = |reg: Reg, param: Option<usize>| {
-            let (mut lacking, mut is_stored, mut goes_home) = (0.0, param.is_none(), false);
+            let (mut lacking, mut is_stored, mut goes_home) = (0.0, true, false);
             let source = |pred: usize| self.at_exit(pred, param.map_or(reg, |index| self.args(pred)[index]));
             for pred in preds.clone() {
+                is_stored &=
+                    param.is_none_or(|index| self.webs.root(self.args(pred)[index]) == self.webs.root(reg));
                 match source(pred) {
                     Some(held) => {
                         is_stored &= held.is_stored;
@@ -143,9 +145,12 @@ impl<I> Walk<'_, I> {
             self.lives
                 .uses_in(reg, span.clone())
                 .iter()
+                .filter(|each| !each.is_passed)
                 .map(|each| timeline.weights[each.block as usize])
                 .sum::<f32>()
         };
+        // A register that calls destroy saves at most one load a trip, and costs one on each trip with a call.
+        let outweighs_calls = |wish: &Wish| wish.worth.min(trips) >= 1.5 * calls.min(trips);
         let wish = |reg: Reg, source: Reg, is_param: bool| {
             let held = self.at_exit(preheader, source);
             let is_stored = !is_param && held.is_none_or(|held| held.is_stored);
@@ -185,8 +190,7 @@ impl<I> Walk<'_, I> {
             let is_safe =
                 wish.goes_home || wish.before.is_some_and(|number| self.file.kept(bank) >> number & 1 != 0);
             let is_worth_loading = wish.worth >= RARE * trips || wish.goes_home && wish.worth > 0.0;
-            (is_safe || wish.worth >= 1.5 * calls && (wish.worth > 0.0 || call_count == 0))
-                && (wish.before.is_some() || is_worth_loading)
+            (is_safe || outweighs_calls(wish)) && (wish.before.is_some() || is_worth_loading)
         });
         let params = self
             .params(self.block)
@@ -194,15 +198,9 @@ impl<I> Walk<'_, I> {
             .zip(self.args(preheader))
             .filter(|(param, _)| !self.lives.uses(**param).is_empty());
         for mut wish in params.map(|(&param, &arg)| wish(param, arg, true)) {
-            // A variable that only calls see, or that rarely changes, can stay in its slot.
             if wish.goes_home
-                || wish.worth >= calls.min(trips) * 1.5
-                || calls == 0.0
-                || self
-                    .timeline
-                    .calls_in(self.point..self.lives.live_until(wish.reg, self.point).unwrap_or(self.point))
-                    .0
-                    == 0
+                || outweighs_calls(&wish)
+                || self.lives.calls_crossed(wish.reg, timeline).1 < RARE * trips
             {
                 wish.worth = 2.0 * wish.worth + trips;
                 wishes.push(wish);
@@ -243,7 +241,7 @@ impl<I> Walk<'_, I> {
                     _ => self.choose(reg, open, 0).or_else(|| self.choose(reg, free, 0)),
                 };
                 match number {
-                    Some(number) if wish.is_param => self.define(reg, number),
+                    Some(number) if wish.is_param && !wish.is_stored => self.define(reg, number),
                     Some(number) => self.hold(Held { reg, number, is_stored: wish.is_stored }),
                     None => {}
                 }
@@ -289,15 +287,14 @@ impl<I> Walk<'_, I> {
         for (&arg, &reg) in
             data.args.iter().zip(params).filter(|(_, param)| !self.lives.uses(**param).is_empty())
         {
-            let (from, to) = (
-                source(self, arg),
-                at_entry(self, reg).map_or(Place::SlotOf(reg), |held| Place::Register(held.number)),
-            );
-            let is_in_slot = self.webs.root(arg) == self.webs.root(reg)
-                && self.at_exit(block, arg).is_none_or(|held| held.is_stored);
-            self.records[reg.index()].needs_slot |= to == Place::SlotOf(reg);
-            if from != to && !(to == Place::SlotOf(reg) && is_in_slot) {
-                self.moves.push(Move { reg, from, to });
+            let (from, there) = (source(self, arg), at_entry(self, reg));
+            let to = there.map(|held| Place::Register(held.number)).filter(|&to| to != from);
+            self.moves.extend(to.map(|to| Move { reg, from, to }));
+            if there.is_none_or(|held| held.is_stored) {
+                self.records[reg.index()].needs_slot = true;
+                let is_in_slot = self.webs.root(arg) == self.webs.root(reg)
+                    && self.at_exit(block, arg).is_none_or(|held| held.is_stored);
+                self.moves.extend((!is_in_slot).then_some(Move { reg, from, to: Place::SlotOf(reg) }));
             }
         }
         let moves: Range<u32> = first_move..self.moves.len() as u32;

@@ -14,6 +14,8 @@ use crate::machine::code::{Code, Reg};
 pub(super) struct Use {
     pub(super) point: Point,
     pub(super) block: u32,
+    /// Whether an edge passes the value on, which takes no register if it is in a slot.
+    pub(super) is_passed: bool,
 }
 
 /// The points from `start` up to `end`.
@@ -35,21 +37,22 @@ pub(super) struct Lives {
     pub(super) pressures: Vec<[u32; 3]>,
 }
 
-const UNDEFINED: Use = Use { point: Point::MAX, block: u32::MAX };
+const UNDEFINED: Use = Use { point: Point::MAX, block: u32::MAX, is_passed: false };
 
 impl Lives {
     pub(super) fn new<I>(code: &Code<I>, timeline: &Timeline) -> Lives {
         let mut defs = vec![UNDEFINED; code.regs.len()];
         let mut uses = Vec::with_capacity(timeline.end(code.order.len() - 1) as usize);
         for (data, block) in code.order.iter().map(|&block| &code.blocks[block]).zip(0..) {
-            let mut point = timeline.start(block as usize);
-            data.params.iter().for_each(|param| defs[param.index()] = Use { point, block });
+            let (mut point, at) =
+                (timeline.start(block as usize), |point| Use { point, block, is_passed: false });
+            data.params.iter().for_each(|param| defs[param.index()] = at(point));
             for &inst in &data.insts {
-                uses.extend(code.uses(inst).map(|reg| (reg.as_u32(), Use { point, block })));
-                code.defs(inst).for_each(|reg| defs[reg.index()] = Use { point: point + 1, block });
+                uses.extend(code.uses(inst).map(|reg| (reg.as_u32(), at(point))));
+                code.defs(inst).for_each(|reg| defs[reg.index()] = at(point + 1));
                 point += 2;
             }
-            uses.extend(data.args.iter().map(|arg| (arg.as_u32(), Use { point: point - 2, block })));
+            uses.extend(data.args.iter().map(|arg| (arg.as_u32(), Use { is_passed: true, ..at(point - 2) })));
         }
         let uses = Lists::grouped(defs.len(), &uses);
 
@@ -130,6 +133,13 @@ impl Lives {
 
     pub(super) fn is_live(&self, reg: Reg, point: Point) -> bool {
         self.live_until(reg, point).is_some()
+    }
+
+    /// How many calls a value lives across, and how often they run in all.
+    pub(super) fn calls_crossed(&self, reg: Reg, timeline: &Timeline) -> (usize, f32) {
+        let long = self.spans(reg).iter().filter(|span| span.end - span.start > 2);
+        long.map(|span| timeline.calls_in(span.start..span.end - 1))
+            .fold((0, 0.0), |all, more| (all.0 + more.0, all.1 + more.1))
     }
 
     pub(super) fn entering(&self, index: usize) -> &[Reg] {

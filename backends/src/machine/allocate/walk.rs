@@ -137,6 +137,9 @@ impl<'a, I> Walk<'a, I> {
             self.block = position;
             self.enter();
             for &inst in &code.blocks[block].insts {
+                if self.point + 2 == self.timeline.end(position) && code.blocks[block].successors.len() > 1 {
+                    self.go_home();
+                }
                 let pin = self.timeline.pins.get(self.next_pin).filter(|pin| pin.point == self.point);
                 self.next_pin += usize::from(pin.is_some());
                 self.instruction(inst, pin.is_some());
@@ -152,6 +155,32 @@ impl<'a, I> Walk<'a, I> {
             }
             self.exits.close();
             self.taken = [0; 3];
+        }
+    }
+
+    /// Before paths part, moves home what most of them would have to move.
+    fn go_home(&mut self) {
+        for bank in (0..3).filter(|_| self.timeline.has_calls()) {
+            for number in members(self.taken[bank] & !self.file.kept(bank)) {
+                let Held { reg, is_stored, .. } = self.held(bank, number);
+                let Some(home) = self.home(reg).filter(|&home| self.free(bank) >> home & 1 != 0) else {
+                    continue;
+                };
+                let is_new =
+                    self.lives.def(reg).block as usize == self.block || self.lives.def(reg).block == 0;
+                if is_new
+                    && self.lives.calls_crossed(reg, self.timeline).1
+                        >= self.timeline.weights[self.block] / 2.0
+                {
+                    self.release(reg);
+                    self.hold(Held { reg, number: home, is_stored });
+                    self.drafts.items.push(Draft::Move(Move {
+                        reg,
+                        from: Place::Register(number),
+                        to: Place::Register(home),
+                    }));
+                }
+            }
         }
     }
 

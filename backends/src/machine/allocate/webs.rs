@@ -139,19 +139,12 @@ impl Webs {
         let mut traffic = vec![(0, 0.0, 0.0); code.regs.len()];
         for reg in code.regs.keys().filter(|&reg| !lives.uses(reg).is_empty()) {
             let (count, calls, accesses) = &mut traffic[self.root(reg).index()];
-            for span in lives.spans(reg).iter().filter(|span| span.end - span.start > 2) {
-                let crossed = timeline.calls_in(span.start..span.end - 1);
-                (*count, *calls) = (*count + crossed.0, *calls + crossed.1);
-            }
-            // What an edge only passes on is free in a slot too.
-            let is_passed = |point: Point, block: u32| {
-                point + 2 == timeline.end(block as usize)
-                    && !code.blocks[code.order[block as usize]].args.is_empty()
-            };
+            let crossed = lives.calls_crossed(reg, timeline);
+            (*count, *calls) = (*count + crossed.0, *calls + crossed.1);
             *accesses += lives
                 .uses(reg)
                 .iter()
-                .filter(|each| !is_passed(each.point, each.block))
+                .filter(|each| !each.is_passed)
                 .map(|each| weight(each.block))
                 .sum::<f32>();
             *accesses += if lives.def(reg).point % 2 == 1 { weight(lives.def(reg).block) } else { 0.0 };
