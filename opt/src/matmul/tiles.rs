@@ -10,7 +10,9 @@
 //! Every sum meets its products in order, so blocking changes no bit. Edges need no code of their own. A strip that
 //! is too short repeats its last row, and a tile that is too wide works on a copy of its part of C.
 
-use hemi_ir::{Access, Cursor, Flags, InstData, IntCond, Matmul, MatmulOperands, Opcode, Value, Values};
+use hemi_ir::{
+    Access, Cursor, Flags, InstData, IntCond, Matmul, MatmulOperands, Opcode, Type, Value, Values,
+};
 use hemi_microarch::{Model, Shape};
 
 use super::control::{
@@ -102,7 +104,7 @@ impl<'a> Product<'a> {
             let most_rows = at.select(is_cached, few, plan.rows as u64);
             at.icmp(IntCond::Sle, operands.m, most_rows)
         } else {
-            at.func.constant(hemi_ir::Type::BOOL, 0)
+            at.func.constant(Type::BOOL, 0)
         };
 
         // The spare steps also keep panels and rows from sharing the sets of a cache.
@@ -152,10 +154,36 @@ impl<'a> Product<'a> {
                 (Rows { first, stride, last }.addresses(at, plan.rows), block.c.address(at, row, zero));
             let c = Rows { first: c, stride: block.c.matrix.row_stride, last };
             do_while(at, &[zero, self.panels], |at, state| {
+                self.prefetch(at, a, c, state[0]);
                 let next = self.tile(at, block, &a_rows, c, state[0], state[1]);
                 (at.icmp(IntCond::Slt, next[0], block.columns), Values::from_slice(&next))
             });
         });
+    }
+
+    /// Asks for this tile's share of the next strip, of A and of C, since the rows lie too far apart for the core to guess.
+    fn prefetch(&self, at: &mut Cursor, a: Source, c: Rows, column: Value) {
+        let (plan, line) = (&self.plan, self.model.caches.line as usize);
+        if line == 0 || !self.model.is_legal(Shape::new(Opcode::Prefetch, Type::PTR)) {
+            return;
+        }
+        let mut streams = vec![(c.first, c.stride, plan.word() as usize)];
+        if a.has_dense_rows(at) {
+            let bytes = plan.depth * a.element.ty().bytes() as usize;
+            streams.push((a.matrix.address, a.matrix.row_stride, bytes.div_ceil(plan.columns)));
+        }
+        for (first, stride, bytes_per_column) in streams {
+            let start = advance(at, first, column, bytes_per_column as u64);
+            let below = at.mul(stride, plan.rows as u64);
+            let mut row = at.ptradd(start, below);
+            for _ in 0..plan.rows {
+                for offset in (0..plan.width() * bytes_per_column).step_by(line) {
+                    let address = at.ptradd(row, (offset + line / 2) as u64);
+                    at.effect(InstData::new(Opcode::Prefetch, &[address]));
+                }
+                row = at.ptradd(row, stride);
+            }
+        }
     }
 
     /// Does the tile at a column: a whole one, or at the end one register's worth. Gives the next column and panel.
@@ -254,12 +282,6 @@ impl<'a> Product<'a> {
         let load = |at: &mut Cursor| places(at).into_iter().map(|place| at.load(ty, place, access)).collect();
         let zeros = |at: &mut Cursor| Values::from_elem(at.func.constant(ty, 0), plan.rows * vectors);
         let first = either(at, block.continues, load, zeros);
-        if vectors == plan.vectors && self.model.is_legal(Shape::new(Opcode::Prefetch, hemi_ir::Type::PTR)) {
-            for row in c.addresses(at, plan.rows) {
-                let next_tile = at.ptradd(row, 2 * vectors as u32 * ty.bytes() - 1);
-                at.effect(InstData::new(Opcode::Prefetch, &[next_tile]));
-            }
-        }
 
         let (zero, end) = (int(at, 0), at.mul(block.depth, plan.factor.bytes()));
         let add_steps = |at: &mut Cursor| {

@@ -20,11 +20,13 @@ mod vector;
 
 use std::hash::{Hash, Hasher};
 
+use hemi_ir::analysis::Pred;
 use hemi_ir::{
     Block, Effects, EntitySet, Flags, Function, Imm, Inst, InstData, IntCond, Loc, Opcode, Operand,
     SecondaryMap, Symbols, Type, Value, ValueDef, eval,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use self::conditions::Conditions;
 use crate::analysis::ranges::Ranges;
@@ -44,6 +46,17 @@ pub(crate) fn run_on_legal(func: &mut Function, cx: &mut Context) -> Changed {
 }
 
 fn simplify(func: &mut Function, cx: &mut Context, stay_legal: bool) -> Changed {
+    let (changed, is_worth_repeating) = walk(func, cx, stay_legal);
+    if !is_worth_repeating {
+        return changed;
+    }
+    func.resolve_aliases();
+    cx.note(changed);
+    changed.max(walk(func, cx, stay_legal).0)
+}
+
+/// Also says whether a loop lost a parameter afterwards: the walk sees a header before what its back edge passes.
+fn walk(func: &mut Function, cx: &mut Context, stay_legal: bool) -> (Changed, bool) {
     let flow = cx.flow(func);
     let changed = edit::drop_unreachable_blocks(func, &flow.cfg);
     let mut simplifier = Simplifier {
@@ -66,13 +79,21 @@ fn simplify(func: &mut Function, cx: &mut Context, stay_legal: bool) -> Changed 
     };
     flow.dominators.preorder().iter().for_each(|&block| simplifier.visit_block(block));
 
-    let Simplifier { taken, changed, .. } = simplifier;
+    let changed = std::mem::take(&mut simplifier.changed);
+    for header in flow.loops.inner_first().map(|id| flow.loops[id].header).filter(|_| changed) {
+        if !simplifier.dead.contains(header) {
+            simplifier.block = header;
+            simplifier.simplify_params(&simplifier.live_preds(header));
+        }
+    }
+
+    let Simplifier { taken, changed: lost_params, .. } = simplifier;
     let mut changed = Changed::Code.when(changed);
     for (block, edge) in taken.iter().filter_map(|(block, edge)| Some((block, (*edge)?))) {
         edit::keep_only_edge(func, block, edge);
         changed = Changed::Flow;
     }
-    changed
+    (changed, lost_params)
 }
 
 /// A hash of all that makes two instructions the same. Flags do not count.
@@ -105,13 +126,18 @@ struct Simplifier<'a> {
 }
 
 impl Simplifier<'_> {
+    /// The edges into a block that can run.
+    fn live_preds(&self, block: Block) -> SmallVec<[Pred; 4]> {
+        let can_run = |pred: &&Pred| {
+            !self.dead.contains(pred.block) && self.taken[pred.block].is_none_or(|edge| edge == pred.edge)
+        };
+        self.flow.cfg.preds(block).iter().filter(can_run).copied().collect()
+    }
+
     fn visit_block(&mut self, block: Block) {
         let Flow { cfg, dominators, .. } = self.flow;
         self.block = block;
-        let can_run = |pred: &&hemi_ir::analysis::Pred| {
-            !self.dead.contains(pred.block) && self.taken[pred.block].is_none_or(|edge| edge == pred.edge)
-        };
-        let preds: smallvec::SmallVec<[_; 4]> = cfg.preds(block).iter().filter(can_run).copied().collect();
+        let preds = self.live_preds(block);
         if block != self.func.entry() {
             if preds.iter().all(|pred| dominators.dominates(block, pred.block)) {
                 self.dead.insert(block);
