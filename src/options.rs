@@ -72,6 +72,13 @@ impl Options {
         self
     }
 
+    /// Whether every float operation gets all permissions, as the flag `fast` gives them. Results then differ by
+    /// target, and are open where a NaN or an infinity arises.
+    pub fn fast_math(mut self, on: bool) -> Options {
+        self.passes.fast_math = on;
+        self
+    }
+
     /// Makes f32 arithmetic round as if it were in a narrow format. Memory and calls keep their types.
     ///
     /// # Errors

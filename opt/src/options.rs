@@ -35,6 +35,8 @@ pub struct Options {
     pub level: Level,
     /// Where to fuse multiplications and additions.
     pub contract: FpContract,
+    /// Whether every float operation has all permissions.
+    pub fast_math: bool,
     /// The narrow format that stands in for f32, if any.
     pub simulation: Option<crate::Simulation>,
     /// How sums of narrow floats are accumulated.

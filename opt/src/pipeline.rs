@@ -8,7 +8,7 @@ use hemi_microarch::Model;
 use crate::context::{Changed, Context};
 use crate::passes::Step::{self, All, Run, Then};
 use crate::passes::{self, PassInfo};
-use crate::scalar::{dead_symbols, inline};
+use crate::scalar::{dead_symbols, fast_math, inline};
 use crate::{Accumulation, Dump, Level, Options, Report, copy, for_each_function};
 
 /// Optimizes a verified module, adding to `report`. The result is still IR for any target.
@@ -20,6 +20,7 @@ pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &
 /// The start of [`optimize`], which ends with the last rule that changes what the module computes.
 /// Interpreted, the result gives what compiled code gives at any level.
 pub fn prepare(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
+    module.functions.iter_mut().filter(|_| options.fast_math).for_each(fast_math::grant);
     run_on_each(passes::AS_WRITTEN, module, model, options, report);
     if options.accumulation != Accumulation::AsWritten {
         // The rule must find the same sums whatever the level and the switches.
@@ -63,6 +64,9 @@ fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, repor
 /// Optimizes one verified function for a model: all that [`optimize`] does, except to inline.
 pub fn tune(func: &mut Function, symbols: &Symbols, model: &Model, options: &Options, report: &mut Report) {
     let cx = &mut Context::new(func.symbol, symbols, model, options, report);
+    if options.fast_math {
+        fast_math::grant(func);
+    }
     run_steps(passes::AS_WRITTEN, func, cx);
     run_steps(&[All(passes::CLEAN), All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
 }

@@ -50,6 +50,7 @@ const OWN: &[(&str, bool)] = &[
     ("--cpu", true),
     ("--features", true),
     ("--fp-contract", true),
+    ("--fast-math", false),
     ("--simulate", true),
     ("--accumulate", true),
     ("--disable-pass", true),

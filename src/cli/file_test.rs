@@ -153,9 +153,10 @@ fn with_options(settings: &Settings, directive: &Directive<'_>) -> Result<(Setti
     let parser = Product::augment_args(Settings::augment_args(clap::Command::new("").no_binary_name(true)));
     let matches = parser.try_get_matches_from(directive.text.split_whitespace()).map_err(malformed)?;
     let mut settings = settings.clone();
-    let switches = (settings.verify_each, settings.time_passes);
+    let switches = (settings.verify_each, settings.time_passes, settings.fast_math);
     settings.update_from_arg_matches(&matches).map_err(malformed)?;
-    (settings.verify_each, settings.time_passes) = switches;
+    (settings.verify_each, settings.time_passes) = (switches.0, switches.1);
+    settings.fast_math |= switches.2;
     Ok((settings, Product::from_arg_matches(&matches).map_err(malformed)?))
 }
 

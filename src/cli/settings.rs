@@ -34,6 +34,9 @@ pub struct Settings {
     /// Where a multiplication and an addition may fuse [default: on]
     #[arg(long, value_name = "WHERE")]
     pub fp_contract: Option<Contraction>,
+    /// Give every float operation all permissions, as the flag `fast` does
+    #[arg(long)]
+    pub fast_math: bool,
     /// Round f32 arithmetic as if it were in f16, bf16, e4m3, e5m2 or e2m1. Sums stay in f32, unless
     /// `:full` follows
     #[arg(long, value_name = "FORMAT[:storage|:full]", value_parser = parse_simulation)]
@@ -161,6 +164,7 @@ impl Settings {
                 Some(Contraction::Fast) => FpContract::Fast,
                 _ => FpContract::On,
             })
+            .fast_math(self.fast_math)
             .threads(self.jobs.unwrap_or(NonZeroUsize::MIN))
             .remarks(self.remarks.is_some())
             .time_passes(self.time_passes)

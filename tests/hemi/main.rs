@@ -15,6 +15,7 @@ mod live_jit;
 mod llvm_reader;
 mod matmul;
 mod operation_table;
+mod riscv64;
 mod structured;
 mod web;
 

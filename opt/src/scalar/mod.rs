@@ -5,6 +5,7 @@ pub(crate) mod control_flow;
 pub(crate) mod dead_code;
 pub(crate) mod dead_symbols;
 pub(crate) mod divide;
+pub(crate) mod fast_math;
 pub(crate) mod inline;
 pub(crate) mod memory;
 pub(crate) mod promote;
