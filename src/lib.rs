@@ -42,7 +42,7 @@
 //!
 //! # Cargo features
 //!
-//! `cranelift` adds Cranelift as a second code generator. All others are on by default.
+//! `cranelift` adds Cranelift as a second code generator, and `vulkan` lets an executor run SPIR-V. All others are on by default.
 //! `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, `executor` runs it
 //! in emulators, and `cli` builds the `hemi` command, which a frontend does not need.
 
@@ -76,8 +76,8 @@ pub use hemi_ir::interp::{Fault, FaultKind, FloatEvent, FloatEventKind};
 pub use hemi_ir::ssa::Variable;
 pub use hemi_ir::{
     Access, AliasClass, Align, AtomicOp, Block, Diagnostic as Error, Element, Extension, Flags, FloatClass,
-    FloatCond, FloatKind, Inlining, IntCond, Linkage, Matmul, Matrix, MemoryOrder, Param, Passing,
-    Requantization, Scalar, Signature, Symbol, Type, Value,
+    FloatCond, FloatKind, Inlining, IntCond, InvocationId, Linkage, Matmul, Matrix, MemoryOrder, Param,
+    Passing, Requantization, Scalar, Signature, Symbol, Type, Value, Workgroup,
 };
 pub use hemi_opt::{Accumulation, FpContract, Level, RemarkKind, SimulationMode};
 pub use interpreter::Interpreter;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hemi_ir::{EntitySet, Initializer, Opcode, Relocation, SymbolKind, ValueDef, bitcode, text, verify};
 
-use crate::{Align, Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol};
+use crate::{Align, Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol, Workgroup};
 
 /// Functions and data that are compiled together. It displays as IR text.
 #[derive(Clone, Debug, Default)]
@@ -261,6 +261,15 @@ impl Module {
         self.function_mut(function).map(|decl| decl.destructor = Some(priority))
     }
 
+    /// Makes a function of no results a kernel, which all invocations of a workgroup run together.
+    ///
+    /// # Errors
+    ///
+    /// If the symbol is not a function of this module.
+    pub fn set_workgroup(&mut self, function: Symbol, workgroup: Workgroup) -> Result<()> {
+        self.function_mut(function).map(|decl| decl.workgroup = Some(workgroup))
+    }
+
     fn function_mut(&mut self, function: Symbol) -> Result<&mut hemi_ir::FunctionDecl> {
         match &mut self.symbol_mut(function)?.kind {
             SymbolKind::Function(decl) => Ok(decl),
@@ -327,7 +336,9 @@ impl Module {
         while let Some(symbol) = pending.pop() {
             let Some(func) = self.inner.functions.iter().find(|func| func.symbol == symbol) else { continue };
             for data in func.all_insts().map(|inst| &func[inst]) {
-                if data.opcode == Opcode::FMulAdd || data.flags.intersects(Flags::FAST_MATH) {
+                let in_any_order =
+                    matches!(data.imm, hemi_ir::Imm::Subgroup(Opcode::FAdd | Opcode::FMul, None));
+                if in_any_order || data.opcode == Opcode::FMulAdd || data.flags.intersects(Flags::FAST_MATH) {
                     return false;
                 }
                 pending.extend(data.args.iter().filter_map(|&arg| match func.def(arg) {

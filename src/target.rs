@@ -112,6 +112,7 @@ impl Target {
 
     /// Checks that a module, whose ABI is that of its triple, suits the target.
     pub(crate) fn check_suits(&self, module: &Module) -> Result<()> {
+        self.check_workgroups(&module.inner)?;
         let Some(triple) = module.inner.triple.as_deref() else { return Ok(()) };
         match (read_triple(triple)?.0, self.arch()) {
             (made_for, arch) if made_for == arch => Ok(()),
@@ -120,6 +121,19 @@ impl Target {
                 "the module was made for {triple}, and cannot be compiled for {self}"
             ))),
         }
+    }
+
+    fn check_workgroups(&self, module: &hemi_ir::Module) -> Result<()> {
+        for func in module.functions.iter().filter(|_| !self.model.0.has_workgroups()) {
+            let about = &module.symbols[func.symbol];
+            let (loc, what) = match func.all_insts().find(|&inst| func[inst].opcode.needs_workgroups()) {
+                Some(inst) => (func.loc(inst), format!("`{}`", func[inst].opcode)),
+                None if module.workgroup(func.symbol).is_none() => continue,
+                None => (about.loc, format!("the kernel @{}", about.name().escape_debug())),
+            };
+            return Err(module.files.diagnostic(loc, format!("{what} needs the target spirv, not {self}")));
+        }
+        Ok(())
     }
 
     pub(crate) fn arch(&self) -> Arch {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 
-use crate::{Matmul, Opcode, Passing, Signature, Type, Value, Values};
+use crate::{InvocationId, Matmul, Opcode, Passing, Signature, Type, Value, Values};
 
 /// An operation with its operands. It refers to no side table, so it can be hashed and copied whole.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -99,6 +99,10 @@ pub enum Imm {
     Signature(Arc<Signature>),
     /// What a `matmul` computes.
     Matmul(Matmul),
+    /// The number that an `invocation` gives.
+    Invocation(InvocationId),
+    /// The operation of a `subgroup_reduce`, and its width unless that is the device's.
+    Subgroup(Opcode, Option<u16>),
 }
 
 bitflags! {
@@ -273,6 +277,8 @@ macro_rules! named_enum {
         }
     };
 }
+
+pub(crate) use named_enum;
 
 named_enum! {
     /// A relation between two integers or addresses.

@@ -9,6 +9,7 @@
 pub mod analysis;
 pub mod bitcode;
 pub mod builder;
+mod compute;
 mod cursor;
 mod diagnostic;
 pub mod eval;
@@ -26,6 +27,7 @@ pub mod text;
 mod types;
 pub mod verify;
 
+pub use compute::{InvocationId, Workgroup};
 pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 pub use cursor::{Cursor, Operand};
 pub use diagnostic::{Diagnostic, Loc, SourceFile, SourceFiles};

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
-use crate::{Align, Function, Loc, Signature, SourceFiles};
+use crate::{Align, Function, Loc, Signature, SourceFiles, Workgroup};
 
 /// A named function or piece of data.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,6 +49,8 @@ pub struct FunctionDecl {
     pub constructor: Option<u16>,
     /// If it is defined here and runs after `main`, its priority. Lower ones run last.
     pub destructor: Option<u16>,
+    /// If it is a kernel, its workgroup.
+    pub workgroup: Option<Workgroup>,
 }
 
 /// Bytes of data that hold an address.
@@ -209,6 +211,11 @@ pub struct Module {
 }
 
 impl Module {
+    /// The workgroup of a kernel.
+    pub fn workgroup(&self, symbol: Symbol) -> Option<Workgroup> {
+        self.symbols[symbol].function()?.workgroup
+    }
+
     /// The bytes that an address takes in data, in a `va_list` and among variable arguments: 4 in a module that
     /// was made for wasm32, and else 8. A `ptr` has 64 bits all the same, with zeros above a short address.
     pub fn address_bytes(&self) -> u32 {

@@ -75,6 +75,8 @@ pub enum ImmKind {
     Atomic,
     Signature,
     Matmul,
+    Invocation,
+    Subgroup,
 }
 
 struct Row {
@@ -341,6 +343,15 @@ opcodes! {
     CompareSwap = "compare_swap", Fixed(3, 1), Ordered, Order, NONE, ALL;
     /// Orders memory accesses between threads.
     Fence = "fence", Fixed(0, 0), Any, Order, NONE, ALL;
+
+    /// `-> i32`: where the invocation is.
+    Invocation = "invocation", Fixed(0, 1), Any, Invocation, NONE, READS;
+    /// `-> ptr`: the memory that the workgroup shares.
+    WorkgroupMemory = "workgroup_memory", Fixed(0, 1), Any, None, NONE, READS;
+    /// Waits for the whole workgroup, whose earlier stores can then be read.
+    Barrier = "barrier", Fixed(0, 0), Any, None, NONE, ALL;
+    /// `T -> T`: combines a scalar over a subgroup. The whole workgroup must get here together.
+    SubgroupReduce = "subgroup_reduce", Fixed(1, 1), Stored, Subgroup, NONE, ALL;
 }
 
 impl Opcode {

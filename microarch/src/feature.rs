@@ -97,6 +97,11 @@ features! {
     Wasm32 {
         Simd128 = "simd128" [],
     }
+    Spirv {
+        Float16 = "float16" [],
+        Denorm16 = "denorm16" [Float16],
+        Storage16 = "storage16" [],
+    }
     Riscv64 {
         M = "m" [],
         A = "a" [],

@@ -107,6 +107,16 @@ impl Model {
         self.features.has(feature)
     }
 
+    /// Whether f32 arithmetic takes subnormal operands and results for zeros.
+    pub fn flushes_subnormals(&self) -> bool {
+        self.has(Feature::Xaifet) || self.arch == Arch::Spirv
+    }
+
+    /// Whether it runs kernels. Such a target has no stack, and so no calls.
+    pub fn has_workgroups(&self) -> bool {
+        self.arch == Arch::Spirv
+    }
+
     /// The model with features switched on and off by a list such as `+avx2,-f16c`.
     ///
     /// # Errors

@@ -43,12 +43,13 @@ pub struct Call {
     arguments: Vec<Argument>,
     /// The name of each array, or nothing.
     names: Vec<String>,
+    groups: [u32; 3],
 }
 
 impl Call {
     /// A call with no arguments yet.
     pub fn new(function: &str) -> Call {
-        Call { function: function.to_owned(), arguments: Vec::new(), names: Vec::new() }
+        Call { function: function.to_owned(), arguments: Vec::new(), names: Vec::new(), groups: [1; 3] }
     }
 
     /// Reads a call of one of a module's functions, such as `@scale(3, x: f16{0.5, 1, 1.5})`.
@@ -63,6 +64,8 @@ impl Call {
     ///
     /// Random integers have any bits, and random floats lie between -1 and 1. After `?` or `]`, `in 0..10`
     /// gives another range, and `bits` any bits. The same text always gives the same values.
+    ///
+    /// `@kernel<4, 2>(...)` runs a kernel in 4 by 2 workgroups.
     ///
     /// # Errors
     ///
@@ -88,6 +91,16 @@ impl Call {
         }
         self.arguments.push(argument);
         self
+    }
+
+    /// Runs a kernel in so many workgroups along x, y and z, and not in one.
+    pub fn in_workgroups(self, groups: [u32; 3]) -> Call {
+        Call { groups, ..self }
+    }
+
+    /// How many workgroups a kernel runs in.
+    pub fn workgroups(&self) -> [u32; 3] {
+        self.groups
     }
 
     /// The function's name.

@@ -11,12 +11,14 @@ pub fn call(module: &Module, text: &str) -> Result<Call> {
     let parts = text.trim().strip_prefix('@').and_then(|call| call.strip_suffix(')')?.split_once('('));
     let (name, list) = parts
         .ok_or_else(|| Error::new(format!("expected a call such as `@f(1, 2)`, found `{}`", text.trim())))?;
+    let (name, groups) =
+        name.trim().strip_suffix('>').and_then(|name| name.rsplit_once('<')).unwrap_or((name, "1"));
     let (name, items) = (name.trim().trim_matches('"'), split_list(list));
     let signature = check_count(name, module.signature(name), items.len())?;
     let mut random =
         Random(text.bytes().fold(0, |hash: u64, byte| hash.wrapping_mul(131).wrapping_add(byte.into())));
 
-    let mut call = Call::new(name);
+    let mut call = Call::new(name).in_workgroups(workgroups(groups)?);
     let mut pointers = Vec::new();
     for (item, ty) in items.into_iter().zip(signature.param_types()) {
         let (label, item) =
@@ -40,6 +42,16 @@ pub fn call(module: &Module, text: &str) -> Result<Call> {
     }
     call.check(Some(signature))?;
     Ok(call)
+}
+
+fn workgroups(list: &str) -> Result<[u32; 3]> {
+    let malformed = || Error::new(format!("expected one to three counts of workgroups, found `{list}`"));
+    let mut groups = [1; 3];
+    for (axis, count) in list.split(',').enumerate() {
+        *groups.get_mut(axis).ok_or_else(malformed)? =
+            u32::try_from(arithmetic(count)?).map_err(|_| malformed())?;
+    }
+    Ok(groups)
 }
 
 pub fn outcome(call: &Call, signature: &Signature, text: &str) -> Result<Outcome> {

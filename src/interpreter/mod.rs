@@ -59,6 +59,11 @@ impl<'m> Interpreter<'m> {
         self.machine.flush_subnormals = on;
     }
 
+    /// How many invocations a kernel's native subgroups have. It is 32 at first.
+    pub fn set_subgroup_size(&mut self, invocations: std::num::NonZeroU32) {
+        self.machine.subgroup_size = invocations;
+    }
+
     /// The first instruction that overflowed, the first that flushed to zero and the first that made a NaN.
     pub fn float_events(&self) -> &[FloatEvent] {
         self.machine.float_events()
@@ -78,7 +83,7 @@ impl<'m> Interpreter<'m> {
         }
         let values = call.values(&addresses).zip(signature.param_types());
         let arguments: Vec<_> = values.map(|(value, ty)| value.to_interpreter(ty)).collect();
-        let results = self.machine.call(call.function(), &arguments)?;
+        let results = self.machine.dispatch(call.function(), &arguments, call.workgroups())?;
         let mut arrays = Vec::new();
         for (array, &address) in call.arrays().zip(&addresses) {
             let (memory, size) = (&mut self.machine.memory, array.as_bytes().len() as u64);

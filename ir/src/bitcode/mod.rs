@@ -17,8 +17,8 @@ pub const MAGIC: &[u8] = b"\0hemi\n";
 
 /// The newest version of the bitcode that this release reads, and the one that it writes.
 ///
-/// Version 2 adds constructors, destructors and the variables of slots.
-pub const VERSION: u32 = 2;
+/// Version 2 adds constructors, destructors and the variables of slots. Version 3 adds kernels.
+pub const VERSION: u32 = 3;
 
 /// Writes a module that the verifier accepts.
 pub fn write(module: &Module) -> Vec<u8> {

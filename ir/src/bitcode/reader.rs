@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::{MAGIC, VERSION, codes};
 use crate::{
     Access, AliasClass, Align, AtomicOp, Data, Edge, Element, EntityRef, EntitySet, Flags, FloatClass,
-    FloatCond, Function, FunctionDecl, Imm, ImmKind, Initializer, InstData, IntCond, Loc, Matmul,
-    MemoryOrder, Module, Opcode, Param, Passing, Relocation, Signature, Slot, SlotData, SourceFile, Symbol,
-    SymbolKind, Type, Value, Values,
+    FloatCond, Function, FunctionDecl, Imm, ImmKind, Initializer, InstData, IntCond, InvocationId, Loc,
+    Matmul, MemoryOrder, Module, Opcode, Param, Passing, Relocation, Signature, Slot, SlotData, SourceFile,
+    Symbol, SymbolKind, Type, Value, Values, Workgroup,
 };
 
 type Result<T> = std::result::Result<T, String>;
@@ -181,12 +181,17 @@ impl Reader<'_> {
                 inlining: self.code(codes::INLININGS)?,
                 constructor: (self.version >= 2 && self.flag()?).then(|| self.number()).transpose()?,
                 destructor: (self.version >= 2 && self.flag()?).then(|| self.number()).transpose()?,
+                workgroup: (self.version >= 3 && self.flag()?).then(|| self.workgroup()).transpose()?,
             }),
         };
         let symbol =
             self.module.symbols.declare(name, linkage, kind).map_err(|_| "a name is declared twice")?;
         (self.module.symbols[symbol].hidden, self.module.symbols[symbol].loc) = (hidden, loc);
         Ok(())
+    }
+
+    fn workgroup(&mut self) -> Result<Workgroup> {
+        Ok(Workgroup { size: [self.number()?, self.number()?, self.number()?], memory: self.number()? })
     }
 
     fn data(&mut self) -> Result<Data> {
@@ -297,6 +302,8 @@ impl Reader<'_> {
             ImmKind::Lane => Imm::Lane(self.number()?),
             ImmKind::Shuffle => Imm::Shuffle(Arc::new(self.list(Self::number)?)),
             ImmKind::Reduce => Imm::Reduce(self.word(Opcode::from_name)?),
+            ImmKind::Invocation => Imm::Invocation(self.word(InvocationId::from_name)?),
+            ImmKind::Subgroup => Imm::Subgroup(self.word(Opcode::from_name)?, self.optional(Self::number)?),
             ImmKind::Access => Imm::Access(Access {
                 align: self.align()?,
                 class: AliasClass(self.number()?),

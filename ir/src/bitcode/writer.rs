@@ -172,6 +172,13 @@ impl Writer<'_> {
                     self.number(priority.is_some());
                     priority.into_iter().for_each(|priority| self.number(priority));
                 }
+                self.optional(decl.workgroup, |this, workgroup| {
+                    workgroup
+                        .size
+                        .into_iter()
+                        .chain([workgroup.memory])
+                        .for_each(|number| this.number(number));
+                });
             }
             SymbolKind::Data(data) => self.data(data),
         }
@@ -302,6 +309,11 @@ impl<'m> Writer<'m> {
             Imm::Lane(lane) => self.number(*lane),
             Imm::Shuffle(indices) => self.list(indices.iter().copied(), Self::number),
             Imm::Reduce(step) => self.word(step.name()),
+            Imm::Invocation(id) => self.word(id.name()),
+            Imm::Subgroup(step, width) => {
+                self.word(step.name());
+                self.optional(*width, Self::number);
+            }
             Imm::Access(access) => {
                 self.align(access.align);
                 self.number(access.class.0);

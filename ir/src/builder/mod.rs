@@ -6,6 +6,7 @@
 //! that errors and remarks always point somewhere useful.
 
 mod checked;
+mod compute;
 mod control;
 mod memory;
 mod operations;

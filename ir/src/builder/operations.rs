@@ -197,7 +197,7 @@ macro_rules! reductions {
         }
 
         impl Reduction {
-            fn opcode(self) -> Opcode {
+            pub(super) fn opcode(self) -> Opcode {
                 match self {
                     $(Reduction::$variant => Opcode::$variant,)*
                 }

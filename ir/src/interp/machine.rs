@@ -6,9 +6,12 @@ use smallvec::SmallVec;
 
 use super::memory::Role;
 use super::program::{Exit, Kind, Place, Program, Step};
+use super::workgroups::Position;
 use super::{Datum, Fault, FaultKind, FloatEvent, Interpreter, Lane, events, matmul, varargs};
 use crate::eval::{self, DivisionFault, Input, Lanes};
-use crate::{Align, AtomicOp, Diagnostic, Flags, Function, Imm, Opcode, Param, Passing, Type, text};
+use crate::{
+    Align, AtomicOp, Diagnostic, Flags, Function, Imm, Inst, Opcode, Param, Passing, Symbol, Type, text,
+};
 
 const MAX_DEPTH: usize = 1 << 20;
 /// The most lanes in all frames: a gigabyte's worth.
@@ -31,9 +34,11 @@ struct Machine<'i, 'm> {
     registers: Registers,
     /// The stack objects of all frames, the newest last.
     objects: Vec<u64>,
+    position: Position,
     scratch: Lanes,
 }
 
+#[derive(Default)]
 struct Registers {
     lanes: Vec<Lane>,
     /// Where the running frame starts.
@@ -64,21 +69,89 @@ enum Next {
     Step(usize),
     /// Another frame is on top.
     Frame,
+    Wait,
     Done(Vec<Datum>),
 }
 
+/// Why a thread stopped running.
+pub(super) enum Stop<'m> {
+    Done(Vec<Datum>),
+    Wait(Wait<'m>),
+}
+
+/// A thread at an instruction that waits for its workgroup.
+pub(super) struct Wait<'m> {
+    pub func: &'m Function,
+    pub inst: Inst,
+    pub operand: Option<Lane>,
+    /// The function and the step of each frame.
+    pub path: Vec<(Symbol, usize)>,
+}
+
+/// A call that can be set aside while others run.
+pub(super) struct Thread<'m> {
+    frames: Vec<Frame<'m>>,
+    registers: Registers,
+    objects: Vec<u64>,
+    position: Position,
+}
+
+impl<'m> Thread<'m> {
+    pub fn new(position: Position) -> Thread<'m> {
+        Thread { frames: Vec::new(), registers: Registers::default(), objects: Vec::new(), position }
+    }
+
+    fn with<T>(&mut self, world: &mut Interpreter<'m>, work: impl FnOnce(&mut Machine<'_, 'm>) -> T) -> T {
+        let Thread { frames, registers, objects, position } =
+            std::mem::replace(self, Thread::new(self.position));
+        let mut machine = Machine { world, frames, registers, objects, position, scratch: Lanes::new() };
+        let outcome = work(&mut machine);
+        (self.frames, self.registers, self.objects) = (machine.frames, machine.registers, machine.objects);
+        outcome
+    }
+
+    pub fn start(
+        &mut self,
+        world: &mut Interpreter<'m>,
+        func: &'m Function,
+        args: &[Datum],
+    ) -> Result<(), Fault> {
+        let mut params = func.signature.params.clone();
+        params.extend(args[params.len()..].iter().map(|arg| Param::from(arg.ty)));
+        self.with(world, |machine| machine.enter(func, &params, args.to_vec()))
+    }
+
+    pub fn resume(&mut self, world: &mut Interpreter<'m>) -> Result<Stop<'m>, Fault> {
+        self.with(world, |machine| machine.run())
+    }
+
+    /// Sets the result of the instruction at which it waits.
+    pub fn give(&mut self, result: Lane) {
+        let frame = self.frames.last().expect("a function is running");
+        self.registers.set(frame.program.steps[frame.step - 1].results[0].start, &[result]);
+    }
+
+    pub fn end(mut self, world: &mut Interpreter<'m>) {
+        self.with(world, |machine| machine.free_objects(0));
+    }
+}
+
+/// Runs a function that is no kernel, as a workgroup of one.
 pub(super) fn run<'m>(
     world: &mut Interpreter<'m>,
     func: &'m Function,
     args: &[Datum],
 ) -> Result<Vec<Datum>, Fault> {
-    let registers = Registers { lanes: Vec::new(), base: 0 };
-    let mut machine =
-        Machine { world, frames: Vec::new(), registers, objects: Vec::new(), scratch: Lanes::new() };
-    let mut params = func.signature.params.clone();
-    params.extend(args[params.len()..].iter().map(|arg| Param::from(arg.ty)));
-    let outcome = machine.enter(func, &params, args.to_vec()).and_then(|()| machine.run());
-    machine.free_objects(0);
+    let mut thread = Thread::new(Position::ALONE);
+    let outcome = thread.start(world, func, args).and_then(|()| {
+        loop {
+            match thread.resume(world)? {
+                Stop::Done(results) => break Ok(results),
+                Stop::Wait(wait) => wait.operand.into_iter().for_each(|own| thread.give(own)),
+            }
+        }
+    });
+    thread.end(world);
     outcome
 }
 
@@ -112,7 +185,7 @@ impl<'m> Machine<'_, 'm> {
         self.frames.last_mut().expect("a function is running")
     }
 
-    fn run(&mut self) -> Result<Vec<Datum>, Fault> {
+    fn run(&mut self) -> Result<Stop<'m>, Fault> {
         loop {
             let (program, mut index) = (self.frame().program.clone(), self.frame().step);
             loop {
@@ -120,13 +193,25 @@ impl<'m> Machine<'_, 'm> {
                 match self.step(&program, step, index) {
                     Ok(Next::Step(next)) => index = next,
                     Ok(Next::Frame) => break,
-                    Ok(Next::Done(results)) => return Ok(results),
+                    Ok(Next::Wait) => return Ok(Stop::Wait(self.wait(&program, index))),
+                    Ok(Next::Done(results)) => return Ok(Stop::Done(results)),
                     Err(fault) => {
                         let diagnostic = self.describe(&program, step, &fault.diagnostic.message).into();
                         return Err(Fault { diagnostic, ..fault });
                     }
                 }
             }
+        }
+    }
+
+    fn wait(&mut self, program: &Program<'m>, index: usize) -> Wait<'m> {
+        self.frame().step = index + 1;
+        let step = &program.steps[index];
+        Wait {
+            func: program.func,
+            inst: step.inst,
+            operand: step.args.first().map(|&arg| self.registers.first(program, arg)),
+            path: self.frames.iter().map(|frame| (frame.program.func.symbol, frame.step)).collect(),
         }
     }
 
@@ -203,6 +288,7 @@ impl<'m> Machine<'_, 'm> {
             }
             Opcode::Return => return self.leave(self.registers.data(program, &step.args)),
             Opcode::Call => return self.call(program, step, index),
+            Opcode::Barrier | Opcode::SubgroupReduce => return Ok(Next::Wait),
             Opcode::Trap => return Err(Fault::new(FaultKind::Trap, "the program trapped")),
             Opcode::Unreachable => {
                 return Err(Fault::new(FaultKind::Unreachable, "unreachable code was reached"));
@@ -266,6 +352,11 @@ impl Machine<'_, '_> {
                 )?;
             }
             Prefetch | Fence => {}
+            WorkgroupMemory => self.scratch.push(Lane::known(self.position.memory.into())),
+            Invocation => {
+                let Imm::Invocation(id) = step.data.imm else { unreachable!("the instruction is verified") };
+                self.scratch.push(Lane::known(self.position.id(id, self.world.subgroup_size.get()).into()));
+            }
             ThreadLocal => self.scratch.push(lanes(0)[0]),
             AtomicLoad | AtomicStore | AtomicUpdate | CompareSwap => return self.atomic(program, step),
             VaStart => {

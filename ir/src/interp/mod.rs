@@ -10,8 +10,10 @@ mod matmul;
 mod memory;
 mod program;
 mod varargs;
+mod workgroups;
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 pub use events::{FloatEvent, FloatEventKind};
 pub use memory::Memory;
@@ -107,6 +109,8 @@ pub enum FaultKind {
     Host,
     /// A host function ended the program with this status, as C's `exit` does.
     Exit(i32),
+    /// Only some invocations of a workgroup reached a `barrier` or `subgroup_reduce`.
+    Divergence,
 }
 
 /// Why and where a run stopped early.
@@ -153,6 +157,8 @@ pub struct Interpreter<'m> {
     pub watch_floats: bool,
     /// Whether f32 arithmetic takes subnormal operands and results for zeros, as some hardware does.
     pub flush_subnormals: bool,
+    /// How many invocations a native subgroup has: 32 at first.
+    pub subgroup_size: NonZeroU32,
     module: &'m Module,
     addresses: SecondaryMap<Symbol, u64>,
     bodies: SecondaryMap<Symbol, Option<&'m Function>>,
@@ -174,6 +180,7 @@ impl<'m> Interpreter<'m> {
             allow_open_results: false,
             watch_floats: false,
             flush_subnormals: false,
+            subgroup_size: NonZeroU32::new(32).expect("32 is not zero"),
             module,
             addresses: SecondaryMap::new(),
             bodies: SecondaryMap::new(),
@@ -237,6 +244,15 @@ impl<'m> Interpreter<'m> {
     ///
     /// If the function is not defined, the arguments do not suit it, or it faults.
     pub fn call(&mut self, name: &str, args: &[Datum]) -> Result<Vec<Datum>, Fault> {
+        self.dispatch(name, args, [1; 3])
+    }
+
+    /// Like [`Interpreter::call`], but a kernel runs in so many workgroups along x, y and z.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Interpreter::call`].
+    pub fn dispatch(&mut self, name: &str, args: &[Datum], groups: [u32; 3]) -> Result<Vec<Datum>, Fault> {
         let wrong =
             |message: String| Fault::new(FaultKind::Call, format!("@{} {message}", name.escape_debug()));
         let func = self.module.symbols.lookup(name).and_then(|symbol| self.bodies[symbol]);
@@ -246,7 +262,12 @@ impl<'m> Interpreter<'m> {
         if given != wanted && !(func.signature.fixed_params.is_some() && given.starts_with(&wanted)) {
             return Err(wrong(format!("takes {wanted:?}, not {given:?}")));
         }
-        machine::run(self, func, args)
+        match self.module.workgroup(func.symbol) {
+            Some(workgroup) => {
+                workgroups::dispatch(self, (func, workgroup), args, groups).map(|()| Vec::new())
+            }
+            None => machine::run(self, func, args),
+        }
     }
 
     /// The first overflow, the first flush to zero and so on, in the order in which they happened.

@@ -7,8 +7,8 @@ use super::lexer::{Kind, Result, Token, Tokens};
 use super::literal::{self, Literal};
 use super::syntax::{CLASSES, FLAGS, lookup};
 use crate::{
-    Access, AliasClass, Align, AtomicOp, Element, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond, Loc,
-    Matmul, MemoryOrder, Opcode, SlotData, Type, Variable,
+    Access, AliasClass, Align, AtomicOp, Element, Flags, FloatClass, FloatCond, Imm, ImmKind, IntCond,
+    InvocationId, Loc, Matmul, MemoryOrder, Opcode, SlotData, Type, Variable,
 };
 
 pub(super) struct Body<'a> {
@@ -170,6 +170,12 @@ fn leading_immediate(tokens: &mut Tokens, opcode: Opcode) -> Result<Imm> {
             Imm::FloatClass(classes.collect::<FloatClass>())
         }
         ImmKind::Reduce => Imm::Reduce(word(tokens, Opcode::from_name, "an operation such as `add`")?),
+        ImmKind::Subgroup => {
+            Imm::Subgroup(word(tokens, Opcode::from_name, "an operation such as `add`")?, None)
+        }
+        ImmKind::Invocation => {
+            Imm::Invocation(word(tokens, InvocationId::from_name, "an id such as `global_x`")?)
+        }
         ImmKind::Order => Imm::Order(order(tokens)?),
         ImmKind::Atomic => Imm::Atomic(
             word(tokens, AtomicOp::from_name, "an update such as `add` or `swap`")?,
@@ -236,6 +242,12 @@ impl<'a> Statement<'a> {
                 tokens.require(",")?;
                 tokens.require("[")?;
                 self.imm = Imm::Shuffle(Arc::new(tokens.list("]", lane)?));
+            }
+            ImmKind::Subgroup if tokens.eat(",") => {
+                tokens.require("width")?;
+                if let Imm::Subgroup(_, width) = &mut self.imm {
+                    *width = Some(tokens.number("a width, below 65536")?);
+                }
             }
             ImmKind::Signature if tokens.eat("as") => {
                 self.imm = Imm::Signature(Arc::new(declarations::signature(tokens, &mut Vec::new())?));

@@ -5,7 +5,7 @@ use super::literal::{self, Literal};
 use super::{body, resolve};
 use crate::{
     Align, Data, Extension, FunctionDecl, Initializer, Inlining, Linkage, Loc, Module, Param, Passing,
-    Relocation, Signature, SourceFile, SourceFiles, Symbol, SymbolKind, Symbols,
+    Relocation, Signature, SourceFile, SourceFiles, Symbol, SymbolKind, Symbols, Workgroup,
 };
 
 /// The most `zeros` that other bytes may follow: unlike those at the end, they take memory.
@@ -92,6 +92,7 @@ fn declaration<'a>(
             inlining: inlining.unwrap_or_default(),
             constructor,
             destructor,
+            workgroup: tokens.eat("workgroup").then(|| workgroup(tokens)).transpose()?,
         })
     } else {
         let thread_local = tokens.eat("thread_local");
@@ -117,6 +118,18 @@ fn declaration<'a>(
         return Ok(Some(Definition::Body(symbol, params, position)));
     }
     Ok(None)
+}
+
+/// Reads one to three sizes, and then any `memory BYTES`.
+fn workgroup(tokens: &mut Tokens) -> Result<Workgroup> {
+    let mut size = [1; 3];
+    for (axis, count) in size.iter_mut().enumerate() {
+        if axis == 0 || tokens.eat(",") {
+            *count = tokens.number("a number of invocations")?;
+        }
+    }
+    let memory = if tokens.eat("memory") { tokens.number("a size in bytes")? } else { 0 };
+    Ok(Workgroup { size, memory })
 }
 
 /// The alignment of data or of a slot that states none, which suits every scalar type.

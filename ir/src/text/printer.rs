@@ -182,6 +182,10 @@ impl<'a> Printer<'a> {
             for (word, priority) in [("constructor", decl.constructor), ("destructor", decl.destructor)] {
                 self.out.extend(priority.map(|priority| format!(" {word} {priority}")));
             }
+            if let Some(crate::Workgroup { size: [x, y, z], memory }) = decl.workgroup {
+                put!(self.out, " workgroup {x}, {y}, {z}");
+                self.word_if(memory > 0, &format!("memory {memory}"));
+            }
         }
         self.loc(loc);
     }
@@ -320,6 +324,7 @@ impl Printer<'_> {
         });
         match &data.imm {
             Imm::Lane(lane) => put!(self.out, ", {lane}"),
+            Imm::Subgroup(_, Some(width)) => put!(self.out, ", width {width}"),
             Imm::Shuffle(indices) => put!(self.out, ", {indices:?}"),
             Imm::Align(align) => put!(self.out, ", align {}", align.bytes()),
             Imm::Access(access) => {
@@ -346,7 +351,8 @@ impl Printer<'_> {
             Imm::FloatClass(classes) => {
                 syntax::CLASSES.iter().for_each(|&(name, class)| self.word_if(classes.contains(class), name));
             }
-            Imm::Reduce(opcode) => put!(self.out, " {opcode}"),
+            Imm::Reduce(opcode) | Imm::Subgroup(opcode, _) => put!(self.out, " {opcode}"),
+            Imm::Invocation(id) => put!(self.out, " {}", id.name()),
             Imm::Order(order) => put!(self.out, " {}", order.name()),
             Imm::Atomic(update, order) => put!(self.out, " {} {}", update.name(), order.name()),
             Imm::Matmul(form) => {

@@ -55,7 +55,7 @@ pub(super) fn implied_operand(
         _ if matches!(opcode.form(), Form::Unary | Form::Binary | Form::Ternary) => result,
         (ICmp | FCmp, _) => known(0).or(known(1)),
         (Select, 0) | (Branch, _) => Some(Type::BOOL),
-        (Select, _) | (PtrAdd | Insert | SDot | UDot | USDot, 0) => result,
+        (Select | SubgroupReduce, _) | (PtrAdd | Insert | SDot | UDot | USDot, 0) => result,
         (PtrAdd, _) => result.map(Type::as_int),
         (Splat | Insert, _) => result.map(Type::lane),
         (Shuffle, _) => known(0).or(known(1)),
@@ -88,11 +88,12 @@ pub(super) fn result_inference(opcode: Opcode) -> Inference {
         (_, Form::Test | Form::Compare) => Inference::From(0..2, Type::mask),
         (Select | AtomicUpdate | CompareSwap, _) => Inference::From(1..3, |ty| ty),
         (PtrAdd, _) => Inference::From(0..2, |ty| ty.with_lane(Type::PTR)),
-        (Insert | SDot | UDot | USDot, _) => Inference::From(0..1, |ty| ty),
+        (Insert | SDot | UDot | USDot | SubgroupReduce, _) => Inference::From(0..1, |ty| ty),
         // The reader gives a shuffle as many lanes as it has indices.
         (Extract | Reduce | Shuffle, _) => Inference::From(0..2, Type::lane),
         (MaskBits, _) => Inference::Always(Type::I64),
-        (StackAlloc | StackSave | ThreadLocal, _) => Inference::Always(Type::PTR),
+        (Invocation, _) => Inference::Always(Type::I32),
+        (StackAlloc | StackSave | ThreadLocal | WorkgroupMemory, _) => Inference::Always(Type::PTR),
         _ => Inference::Stated,
     }
 }

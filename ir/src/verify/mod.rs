@@ -132,7 +132,10 @@ impl Scope<'_> {
             "a name cannot be empty or hold a NUL"
         );
         match &data.kind {
-            SymbolKind::Function(decl) => signature(&decl.signature),
+            SymbolKind::Function(decl) => {
+                signature(&decl.signature)?;
+                decl.workgroup.map_or(Ok(()), |workgroup| workgroup.check(&decl.signature))
+            }
             SymbolKind::Data(data) => {
                 data.initializer.iter().try_for_each(|contents| self.check_contents(contents))
             }

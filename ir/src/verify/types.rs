@@ -93,6 +93,8 @@ fn imm_kind(imm: &Imm) -> ImmKind {
         Imm::Atomic(..) => ImmKind::Atomic,
         Imm::Signature(_) => ImmKind::Signature,
         Imm::Matmul(_) => ImmKind::Matmul,
+        Imm::Invocation(_) => ImmKind::Invocation,
+        Imm::Subgroup(..) => ImmKind::Subgroup,
     }
 }
 
@@ -230,10 +232,12 @@ impl Typing<'_> {
             Prefetch | StackRestore | VaStart => self.operand(0, Type::PTR),
             Branch => self.operand(0, Type::BOOL),
             StackAlloc => self.operand(0, Type::I64).and(self.result(Type::PTR)),
-            StackSave => self.result(Type::PTR),
+            StackSave | WorkgroupMemory => self.result(Type::PTR),
+            Invocation => self.result(Type::I32),
+            SubgroupReduce => self.check_subgroup(imm),
             ThreadLocal => self.operand(0, Type::PTR).and(self.result(Type::PTR)),
             AtomicLoad | AtomicStore | AtomicUpdate | CompareSwap => self.check_atomic(imm),
-            Jump | Trap | Unreachable | Fence => Ok(()),
+            Jump | Trap | Unreachable | Fence | Barrier => Ok(()),
             opcode => unreachable!("`{opcode}` has no typing rule"),
         }
     }
@@ -263,6 +267,19 @@ impl Typing<'_> {
             }
             _ => unreachable!("the kind of immediate was checked"),
         }
+    }
+
+    fn check_subgroup(&self, imm: &Imm) -> Result {
+        let (&Imm::Subgroup(step, width), ty) = (imm, self.args[0]) else {
+            unreachable!("the kind of immediate was checked")
+        };
+        ensure!(step.is_reduction(), "`subgroup_reduce` cannot combine values with `{step}`");
+        ensure!(
+            !ty.is_vector() && ty.bits() <= 64,
+            "`subgroup_reduce` takes a scalar of at most 64 bits, not {ty}"
+        );
+        ensure!(width.is_none_or(u16::is_power_of_two), "the width of a subgroup must be a power of two");
+        self.in_domain(ty).and(check_domain(step, "takes", step.domain(), ty)).and(self.result(ty))
     }
 
     fn check_atomic(&self, imm: &Imm) -> Result {

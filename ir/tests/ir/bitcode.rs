@@ -28,7 +28,7 @@ fn a_file_of_version_1_still_opens() {
 fn other_files_and_newer_versions_are_refused() {
     let error = |bytes: &[u8]| bitcode::read("a.hbc", bytes).unwrap_err().to_string();
     assert_eq!(error(b"hemi 1\n"), "a.hbc: this is not hemi bitcode");
-    assert_eq!(error(b"\0hemi\n\x09"), "a.hbc: this is version 9 of the bitcode; this release reads up to 2");
+    assert_eq!(error(b"\0hemi\n\x09"), "a.hbc: this is version 9 of the bitcode; this release reads up to 3");
     assert_eq!(
         error(b"\0hemi\n\x01\0\0\0\xff\xff\xff\x7f"),
         "a.hbc: the bitcode is damaged near byte 14: the file ends too soon"

@@ -5,6 +5,7 @@ mod aarch64;
 mod riscv64;
 mod scalar;
 mod source;
+mod spirv;
 mod wasm32;
 mod x86_64;
 
@@ -49,7 +50,7 @@ pub(crate) fn of(arch: Arch) -> &'static Isa {
         Arch::Wasm32 => &wasm32::ISA,
         Arch::Js => &source::JS,
         Arch::C => &source::C,
-        Arch::Spirv => &scalar::ISA,
+        Arch::Spirv => &spirv::ISA,
         Arch::X86_64 => &x86_64::ISA,
         Arch::Riscv64 => &riscv64::ISA,
         Arch::Aarch64 => &aarch64::ISA,

@@ -11,7 +11,7 @@ use hemi_ir::{Opcode, Type};
 use super::{Addressing, Isa, Registers};
 use crate::Class::{self, *};
 use crate::Feature::*;
-use crate::{Features, Model, Shape};
+use crate::{Features, Shape};
 
 pub(super) static ISA: Isa = Isa {
     registers,
@@ -21,13 +21,6 @@ pub(super) static ISA: Isa = Isa {
 };
 
 type MicroOps = Option<&'static [Class]>;
-
-impl Model {
-    /// Whether f32 arithmetic takes subnormal operands and results for zeros.
-    pub fn flushes_subnormals(&self) -> bool {
-        self.has(Xaifet)
-    }
-}
 
 fn registers(features: Features) -> Registers {
     let (vector, vector_bits) = match features {
