@@ -25,6 +25,7 @@ const LINE: i32 = 64;
 
 /// The control registers.
 const MACHINE_CACHE: i32 = 0x7e0;
+const EVICT_WAY: i32 = 0x7f9;
 const FMA: i32 = 0x801;
 const QUANTIZE: i32 = 0x806;
 const ERRORS: i32 = 0x808;
@@ -158,6 +159,13 @@ impl Emit<'_> {
         put!(self, CSRRS, descriptor, USER_CACHE, ZERO);
         put!(self, ANDI, descriptor, descriptor, 2);
         self.assembler.branch(equal(descriptor, ZERO).not(), ready);
+        // The scratchpad takes the place of the cache, whose four ways of 16 sets must be empty by then.
+        put!(self, FENCE, 3, 3);
+        for way in 0..4 {
+            put!(self, ADDI[0], descriptor, eviction, way << 6 | 15);
+            self.command(EVICT_WAY, descriptor);
+        }
+        self.command_constant(WAIT, EVICTED);
         [1, 3].into_iter().for_each(|mode| self.command_constant(MACHINE_CACHE, mode));
         self.assembler.bind(ready);
         self.command(ERRORS, ZERO);

@@ -30,7 +30,10 @@ fn some_sizes(random: &mut Rng) -> Vec<[usize; 3]> {
 }
 
 fn targets() -> Vec<Target> {
-    vec![Target::host(), Target::new("x86_64-linux-gnu").unwrap()]
+    // The emulated ones are slow to compile for and to run, so they are for long runs.
+    let is_wanted = crate::foreign::is_full() || std::env::var_os("HEMI_TARGETS").is_some();
+    let emulated = crate::foreign_linux().filter(|_| is_wanted).map(|row| row.target());
+    [Target::host(), Target::new("x86_64-linux-gnu").unwrap()].into_iter().chain(emulated).collect()
 }
 
 /// Checks calls of a module, as it is written, against its compiled code.
