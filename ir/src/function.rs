@@ -373,7 +373,7 @@ impl Function {
     }
 
     /// Removes all instructions from a block, the terminator too. The edges stay.
-    pub fn take_insts(&mut self, block: Block) -> SmallVec<[Inst; 64]> {
+    pub fn take_insts(&mut self, block: Block) -> SmallVec<[Inst; 32]> {
         let insts = &mut self.blocks[block].insts;
         let taken = SmallVec::from_slice(insts);
         insts.clear();

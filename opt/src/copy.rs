@@ -146,8 +146,14 @@ pub(crate) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Valu
     callee.signature.result_types().map(|ty| at.func.add_param(after, ty)).collect()
 }
 
-/// A copy of a function without what passes have removed from it, so that its arrays are dense again.
-pub(crate) fn compacted(func: &Function) -> Function {
+/// Makes a function's arrays dense again, if passes have removed much of it or any of its slots.
+pub(crate) fn compact(func: &mut Function) {
+    if !func.slots.is_empty() || func.inst_capacity() > 2 * func.all_insts().count() {
+        *func = compacted(func);
+    }
+}
+
+fn compacted(func: &Function) -> Function {
     let mut copy = Function::new(func.symbol, func.signature.clone());
     copy.inlined_calls = func.inlined_calls.clone();
     let (cfg, mut copier) = (Cfg::new(func), Copier::from(func));

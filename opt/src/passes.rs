@@ -128,10 +128,9 @@ const UNROLL_ONCE_MORE: &[Step] = &[All(AFTER_UNROLLING), Then(UNROLL_FULLY_EARL
 
 /// The passes that ask nothing of the model, and those of `-O2` that make loops plainer.
 pub(crate) const SCALAR: &[Step] = &[
-    Run(RECURSION),
-    Run(SINK_STORES),
-    Run(MEMORY),
-    All(TIDY),
+    Then(RECURSION, TIDY),
+    Then(SINK_STORES, TIDY),
+    Then(MEMORY, TIDY),
     // Loads can be hoisted only from a rotated loop, and a counter widened only once its step is hoisted.
     Then(ROTATE, &[Run(CONTROL_FLOW), Run(SIMPLIFY)]),
     Then(HOIST, &[Run(MEMORY)]),

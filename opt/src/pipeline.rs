@@ -44,7 +44,7 @@ fn run_on_each(steps: &[Step], module: &mut Module, model: &Model, options: &Opt
 fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
     for_each_function(module, options, report, |func, symbols, report| {
         run_steps(passes::CLEAN, func, &mut Context::new(func.symbol, symbols, model, options, report));
-        *func = copy::compacted(func);
+        copy::compact(func);
     });
     let (functions, mut callees) = inline::take_callees_first(module);
     for mut func in functions {
@@ -53,7 +53,7 @@ fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, repor
             != Changed::Nothing
         {
             run_steps(passes::CLEAN, &mut func, cx);
-            func = copy::compacted(&func);
+            copy::compact(&mut func);
         }
         callees.finish(func);
     }

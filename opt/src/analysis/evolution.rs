@@ -61,6 +61,16 @@ pub(crate) struct Assumption {
     pub(crate) least: i64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// Values are taken apart as far as they go, so that equal ones look alike.
+    Comparing,
+    /// What is computed before the loop stays whole, but for constants, so that new code uses it as it is.
+    Rewriting,
+    /// Like `Comparing`, but any step may be assumed not to wrap, and inner loops are followed to their ends.
+    Nest,
+}
+
 /// The analysis of one loop, which has a preheader and one latch.
 pub(crate) struct Evolution<'a> {
     pub(crate) flow: &'a Flow,
@@ -68,8 +78,7 @@ pub(crate) struct Evolution<'a> {
     known: FxHashMap<(Value, View), Polynomial>,
     /// While this is a list, 32-bit arithmetic without flags is taken not to wrap, and noted here.
     pub(crate) assumed: Option<Vec<Assumption>>,
-    /// Whether [`Evolution::for_nest`] made it.
-    is_nest: bool,
+    purpose: Purpose,
     /// Parameters that are known to equal another value.
     pub(crate) same: FxHashMap<Value, Value>,
     /// The number of the last trip of loops in scope. With it, what such a loop leaves behind is known too.
@@ -79,12 +88,17 @@ pub(crate) struct Evolution<'a> {
 impl<'a> Evolution<'a> {
     pub(crate) fn new(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
         let (known, same, last_trips) = Default::default();
-        Evolution { flow, scope, known, assumed: None, is_nest: false, same, last_trips }
+        Evolution { flow, scope, known, assumed: None, purpose: Purpose::Comparing, same, last_trips }
+    }
+
+    /// The analysis for a pass that computes the loop's values in another way.
+    pub(crate) fn for_rewriting(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
+        Evolution { purpose: Purpose::Rewriting, ..Evolution::new(flow, scope) }
     }
 
     /// The analysis of a whole nest, for a pass that checks at run time all that it assumes.
     pub(crate) fn for_nest(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
-        Evolution { assumed: Some(Vec::new()), is_nest: true, ..Evolution::new(flow, scope) }
+        Evolution { assumed: Some(Vec::new()), purpose: Purpose::Nest, ..Evolution::new(flow, scope) }
     }
 
     /// Records the number of a loop's last trip.
@@ -108,7 +122,9 @@ impl<'a> Evolution<'a> {
     /// Puts in the last trip of each loop that has ended when a block runs. In a nest, it must be known.
     fn settle(&self, mut polynomial: Polynomial, block: Block) -> Option<Polynomial> {
         let has_ended = |atom| match atom {
-            Atom::Counter(id) if self.is_nest && !self.flow.loops.contains(id, block) => Some(id),
+            Atom::Counter(id) if self.purpose == Purpose::Nest && !self.flow.loops.contains(id, block) => {
+                Some(id)
+            }
             _ => None,
         };
         while let Some(id) = { polynomial.atoms().find_map(has_ended) } {
@@ -173,6 +189,10 @@ impl<'a> Evolution<'a> {
         if loops.innermost(home).is_some_and(is_elsewhere) {
             return None;
         }
+        if self.purpose == Purpose::Rewriting && !loops.contains(self.scope, home) {
+            let data = func.def_data(value).filter(|data| matches!(data.opcode, Add | PtrAdd))?;
+            func.as_constant(data.args[1])?;
+        }
         if let Some(&same) = self.same.get(&value) {
             return Some(self.polynomial(func, same, view, depth));
         }
@@ -236,7 +256,8 @@ impl<'a> Evolution<'a> {
         }
         let wrapping = self.polynomial(func, narrow, View::Wrapping, depth);
         let is_short = |affine: &Affine| {
-            self.is_nest || affine.step.as_constant().is_some_and(|step| step.unsigned_abs() <= 1 << 16)
+            self.purpose == Purpose::Nest
+                || affine.step.as_constant().is_some_and(|step| step.unsigned_abs() <= 1 << 16)
         };
         // A narrower index is meant to wrap.
         let Some(affine) =

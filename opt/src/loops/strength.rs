@@ -39,7 +39,7 @@ struct Stream {
 }
 
 fn reduce(func: &mut Function, flow: &Flow, form: Form, counts: &EntitySet<Value>, model: &Model) -> bool {
-    let mut evolution = Evolution::new(flow, form.id);
+    let mut evolution = Evolution::for_rewriting(flow, form.id);
     let insts: Vec<Inst> =
         flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block)).copied().collect();
     let streams = streams(func, &insts, &mut evolution, model.registers().integer as usize);
