@@ -66,6 +66,7 @@ passes! {
     UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
     UNSWITCH = "unswitch", O2, loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
     CARRY = "carry", O2, loops::carry::run, "hands a stored value to the next trip, which would load it";
+    JOIN_BYTES = "join-bytes", O2, scalar::join_bytes::run, "reads a number that is put together from bytes by one load or byte swap";
     CONTRACT = "contract", O2, scalar::contract::run, "fuses multiplications with additions, where flags allow";
     VECTORIZE_LOOPS = "vectorize-loops", O2, vector::loops::run, "runs a loop's trips in the lanes of vectors";
     VECTORIZE_STRAIGHT = "vectorize-straight", O2, vector::straight::run, "packs like operations of one block into vectors";
@@ -144,6 +145,7 @@ pub(crate) const SCALAR: &[Step] = &[
 
 /// The passes that the model drives.
 pub(crate) const TUNE: &[Step] = &[
+    Then(JOIN_BYTES, &[Run(DEAD_CODE)]),
     // Results are settled first, so that vector code and the trips left over round alike.
     Then(CONTRACT, &[Run(DEAD_CODE)]),
     Then(EXPAND, &[Run(SIMPLIFY), Run(DEAD_CODE), Run(HOIST)]),

@@ -263,6 +263,8 @@ rows! {
     PMULDQ = Pmuldq Vpmuldq, VectorMul.commutes();
     PMULUDQ = Pmuludq Vpmuludq, VectorMul.commutes();
     PMADDWD = Pmaddwd Vpmaddwd, VectorDot.commutes();
+    PMADDUBSW = Pmaddubsw Vpmaddubsw, VectorDot;
+    PSADBW = Psadbw Vpsadbw, VectorDot.commutes();
     PDPBUSD = Vpdpbusd, VectorDot;
 }
 

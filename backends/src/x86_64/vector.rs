@@ -76,6 +76,10 @@ impl Select<'_> {
                 let reversed = Pattern::new(size, 1, |byte| Some(byte ^ (ty.lane_bytes() as usize - 1)));
                 return self.permute(a.into(), a.into(), reversed, false);
             }
+            (Opcode::PopCount, &[a]) => return self.count_ones(a),
+            (Opcode::SDot, &[sum, a, b]) if self.func.as_bits(sum) == Some(0) => {
+                return self.op(&PMADDWD, size, (a, b));
+            }
             (Opcode::SDot, &[sum, a, b]) => {
                 let products = self.op(&PMADDWD, size, (a, b));
                 return self.op(&PADD[2], size, (sum, products));
@@ -83,6 +87,27 @@ impl Select<'_> {
             _ => unreachable!("`{opcode}` on {ty} is not legal"),
         };
         self.op(row, size, (args[0], args[1]))
+    }
+
+    /// Looks up each half of each byte in a table, and adds the bytes of a lane.
+    fn count_ones(&mut self, a: Value) -> Reg {
+        let ty = self.ty(a);
+        let (size, bytes, a) = (width(ty), viewed(ty, 8), self.reg(a));
+        let [low, high] = [a, self.op(&PSRL[1], size, (a, 4))].map(|half| {
+            let half = self.with_constant(&VAND[0], bytes, half, 0x0f);
+            let table = self.vector_constant((0..size).map(|byte| (byte % 16).count_ones() as u8).collect());
+            self.op(&PSHUFB, size, (table, half))
+        });
+        let counts = self.op(&PADD[0], size, (low, high));
+        match ty.lane_bits() {
+            8 => counts,
+            16 => self.with_constant(&PMADDUBSW, bytes, counts, 1),
+            32 => {
+                let pairs = self.with_constant(&PMADDUBSW, bytes, counts, 1);
+                self.with_constant(&PMADDWD, viewed(ty, 16), pairs, 1)
+            }
+            _ => self.with_constant(&PSADBW, bytes, counts, 0),
+        }
     }
 
     /// Bounds on the lanes of a value, read as signed numbers, from the instruction that computes it.

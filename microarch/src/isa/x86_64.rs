@@ -213,6 +213,11 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         (UMin | UMax | SMin | SMax, ..=32) if sse41 => &[VectorAlu],
         (Abs, ..=32) if features.has(Ssse3) => &[VectorAlu],
         (ByteSwap, 16..) if features.has(Ssse3) => &[Shuffle],
+        (Opcode::PopCount, bits) if features.has(Ssse3) => {
+            let sums = [0, 1, 2, 1][bits.ilog2() as usize - 3];
+            &[VectorShift, VectorAlu, VectorAlu, Shuffle, Shuffle, VectorAlu, VectorDot, VectorDot]
+                [..6 + sums]
+        }
         (Mul, 8) => &[VectorShift, VectorAlu, VectorMul, VectorMul, VectorAlu, VectorAlu],
         (Mul | SMulHi | UMulHi, 16) => &[VectorMul],
         (Mul, 32) if sse41 => &[VectorMul],

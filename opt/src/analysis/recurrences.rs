@@ -15,6 +15,8 @@ use crate::loops::form::Form;
 pub(crate) enum Recurrence {
     /// Each trip adds the same step.
     Induction(Polynomial),
+    /// Each trip adds the same float, and may round as it likes.
+    Ramp(Value),
     Reduction(Reduction),
     /// It is a value of the trip before, which every trip computes before it looks at this one.
     Previous,
@@ -112,9 +114,22 @@ pub(crate) fn classify(
         Some(affine) => Recurrence::Induction(affine.step),
         None if is_previous(func, evolution.flow, form, param, next) => Recurrence::Previous,
         None => reduction(func, evolution.flow, form, param, next, live_outs)
-            .map_or_else(Recurrence::Serial, Recurrence::Reduction),
+            .map(Recurrence::Reduction)
+            .unwrap_or_else(|reason| {
+                ramp_step(func, evolution.flow, form, param, next)
+                    .map_or(Recurrence::Serial(reason), Recurrence::Ramp)
+            }),
     };
     pairs.map(classify).collect()
+}
+
+fn ramp_step(func: &Function, flow: &Flow, form: &Form, param: Value, next: Value) -> Option<Value> {
+    let sum =
+        func.def_data(next).filter(|sum| sum.opcode == Opcode::FAdd && sum.flags.contains(Flags::REASSOC))?;
+    let step = sum.args[1 - sum.args.iter().position(|&arg| arg == param)?];
+    // A narrower float could not count a step's trips.
+    let counts_trips = [Type::F32, Type::F64].contains(&func.ty(param));
+    (counts_trips && flow.loops.is_invariant(form.id, func, step)).then_some(step)
 }
 
 fn is_previous(func: &Function, flow: &Flow, form: &Form, param: Value, next: Value) -> bool {

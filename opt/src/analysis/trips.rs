@@ -21,6 +21,8 @@ pub(crate) struct Trips {
     step: i64,
     cond: IntCond,
     bound: Value,
+    /// How far the bound is above the counter at the first test, if that is fixed though neither is.
+    distance: Option<i64>,
 }
 
 impl Trips {
@@ -67,7 +69,33 @@ impl Trips {
                     && evolution.affine(func, counter, view).is_some_and(|wide| wide.step == affine.step)
             }
         };
-        (meets_bound || cannot_wrap).then_some(Trips { first: affine.start, counter, step, cond, bound })
+        // A bound that is a promised sum of the counter's start cannot have wrapped past it.
+        let is_ahead = || {
+            let offset = |value| {
+                func.def_data(value)
+                    .filter(|sum| sum.opcode == Opcode::Add && sum.flags.contains(view.promise()))
+            };
+            let (end, next) = (offset(bound)?, offset(counter)?);
+            let index = func.params(form.header).iter().position(|&param| param == next.args[0])?;
+            Some(
+                form.first_values(func)[index] == end.args[0]
+                    && step > 0
+                    && func.as_signed(end.args[1])? >= step.into(),
+            )
+        };
+        let distance = (cond == IntCond::Ne || is_ahead() == Some(true))
+            .then(|| {
+                evolution.affine(func, bound, View::Wrapping)?.start.plus(-1, &affine.start).as_constant()
+            })
+            .flatten();
+        (meets_bound || cannot_wrap).then_some(Trips {
+            first: affine.start,
+            counter,
+            step,
+            cond,
+            bound,
+            distance,
+        })
     }
 
     /// The values that the count depends on.
@@ -115,8 +143,10 @@ impl Trips {
             true => hemi_ir::sign_extend(bits, ty.bits()),
             false => (bits & ty.lane_ones()) as i128,
         };
-        let gap = (read(func.as_bits(self.bound)?) - read(self.first.as_constant()? as u128))
-            * i128::from(self.step.signum());
+        let gap = match self.distance {
+            Some(distance) => read(distance as u128),
+            None => read(func.as_bits(self.bound)?) - read(self.first.as_constant()? as u128),
+        } * i128::from(self.step.signum());
         let step = u128::from(self.step.unsigned_abs());
         let gap = match self.cond {
             IntCond::Ne => Some(gap as u128 & ty.lane_ones()).filter(|gap| gap % step == 0)?,

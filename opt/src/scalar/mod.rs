@@ -7,6 +7,7 @@ pub(crate) mod dead_symbols;
 pub(crate) mod divide;
 pub(crate) mod fast_math;
 pub(crate) mod inline;
+pub(crate) mod join_bytes;
 pub(crate) mod memory;
 pub(crate) mod promote;
 pub(crate) mod recursion;

@@ -29,10 +29,12 @@ fn some_sizes(random: &mut Rng) -> Vec<[usize; 3]> {
     sizes
 }
 
-fn targets() -> Vec<Target> {
-    // The emulated ones are slow to compile for and to run, so they are for long runs.
-    let is_wanted = crate::foreign::is_full() || std::env::var_os("HEMI_TARGETS").is_some();
-    let emulated = crate::foreign_linux().filter(|_| is_wanted).map(|row| row.target());
+/// The host with and without its features, and the emulated machines. Those are slow, so in a short run they take turns.
+fn targets(turn: usize) -> Vec<Target> {
+    let mut emulated: Vec<Target> = crate::foreign_linux().map(|row| row.target()).collect();
+    if !crate::foreign::is_full() && !emulated.is_empty() {
+        emulated = vec![emulated.swap_remove(turn % emulated.len())];
+    }
     [Target::host(), Target::new("x86_64-linux-gnu").unwrap()].into_iter().chain(emulated).collect()
 }
 

@@ -197,12 +197,12 @@ static int clamp(int x, int low, int high) { return x < low ? low : x > high ? h
 fn products_are_recognized_and_every_nest_keeps_its_meaning() {
     let seeds: Vec<u64> = seeds(48).collect();
     let mut wrongly_judged = Vec::new();
-    for batch in seeds.chunks(8) {
+    for (turn, batch) in seeds.chunks(8).enumerate() {
         let nests: Vec<(u64, Nest)> = batch.iter().map(|&seed| (seed, Nest::new(seed))).collect();
         let source: String = nests.iter().map(|(_, nest)| &nest.source[..]).collect();
         let (module, calls): (_, Vec<_>) =
             (import(&source), nests.iter().flat_map(|(seed, nest)| nest.calls(*seed)).collect());
-        check(&module, &calls, &targets(), Level::O2, &source);
+        check(&module, &calls, &targets(turn), Level::O2, &source);
 
         let mut compiler = Compiler::new(Target::host(), Options::default().remarks(true));
         compiler.optimize(module).unwrap();

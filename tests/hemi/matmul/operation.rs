@@ -133,7 +133,13 @@ fn every_form_agrees_with_the_interpreter() {
         let module = Module::parse("products", &source).unwrap_or_else(|error| panic!("{error}\n{source}"));
         let stored = Module::from_bytes("products.hbc", &module.to_bitcode()).unwrap();
         let module = Module::parse("products", &stored.to_string()).unwrap();
-        check(&module, &calls, &targets(), [Level::O2, Level::O1, Level::O2, Level::O0][index % 4], &source);
+        check(
+            &module,
+            &calls,
+            &targets(index),
+            [Level::O2, Level::O1, Level::O2, Level::O0][index % 4],
+            &source,
+        );
     }
 }
 

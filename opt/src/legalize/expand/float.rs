@@ -124,6 +124,16 @@ pub(super) fn pick(c: &mut Cursor, cond: FloatCond, a: Value, b: Value) -> Value
 fn extremum(c: &mut Cursor, opcode: Opcode, flags: Flags, a: Value, b: Value) -> Value {
     let (ty, lesser) = (c.ty(a), matches!(opcode, Opcode::FMin | Opcode::FMinimum));
     let cond = if lesser { FloatCond::Olt } else { FloatCond::Ogt };
+    let number_wins = matches!(opcode, Opcode::FMin | Opcode::FMax);
+    for (variable, limit) in [(a, b), (b, a)] {
+        let kind = ty.float_kind().expect("the type is a float");
+        let Some(value) = c.func.as_bits(limit).map(|bits| kind.decode(bits as u64)) else { continue };
+        // `pick` settles a NaN and a tie of zeros alike, for its second operand.
+        let settles_tie = value == 0.0 && (value.is_sign_negative() == lesser) == number_wins;
+        if value.abs() >= kind.min_normal() || settles_tie {
+            return if number_wins { pick(c, cond, variable, limit) } else { pick(c, cond, limit, variable) };
+        }
+    }
     let mut result = pick(c, cond, a, b);
     let orders_zeros = !flags.contains(Flags::NO_SIGNED_ZERO);
     if orders_zeros {
@@ -135,7 +145,6 @@ fn extremum(c: &mut Cursor, opcode: Opcode, flags: Flags, a: Value, b: Value) ->
     if flags.contains(Flags::NO_NAN) {
         return result;
     }
-    let number_wins = matches!(opcode, Opcode::FMin | Opcode::FMax);
     // `pick` gives `b` when either is a NaN, which is right in one of the two cases.
     let cases = if number_wins { [(b, a), (a, b)] } else { [(a, a), (b, b)] };
     cases.into_iter().take(1 + usize::from(orders_zeros)).fold(result, |result, (tested, outcome)| {

@@ -49,6 +49,18 @@ impl Simplifier<'_> {
         if a == b {
             return Some(cond.holds(Equal));
         }
+        let promise = if cond.is_signed() { Flags::NSW } else { Flags::NUW };
+        let is_above = |sum: Value, base: Value| {
+            self.func.def_data(sum).is_some_and(|sum| {
+                sum.opcode == Add
+                    && sum.flags.contains(promise)
+                    && sum.args[0] == base
+                    && self.signed(sum.args[1]) > Some(0)
+            })
+        };
+        if is_above(a, b) || is_above(b, a) {
+            return Some(cond.holds(if is_above(a, b) { Greater } else { Less }));
+        }
         let is_equality = |cond| matches!(cond, Eq | Ne);
         let mut possible = [(Less, true), (Equal, true), (Greater, true)];
         if let Some(((a_min, a_max), (b_min, b_max))) =

@@ -5,6 +5,9 @@ use hemi_ir::{Access as Facts, AliasClass, Align, Imm, Inst, InstData, Opcode, T
 use super::subject::{Access, Pattern};
 use super::widen::Widener;
 
+/// How deep an address is searched for a quotient of the counter.
+const MOST_STEADY_OPERATIONS: u32 = 6;
+
 impl<'a> Widener<'a, '_> {
     fn access(&self, inst: Inst) -> (usize, &'a Access) {
         self.subject
@@ -53,6 +56,12 @@ impl<'a> Widener<'a, '_> {
         let (_, access) = self.access(inst);
         let facts = self.facts(access);
         let Pattern::Strided { stride, span, offset, ref group } = access.pattern else {
+            if self.is_steady(self.func[inst].args[0], MOST_STEADY_OPERATIONS) {
+                self.starts_at_multiple = true;
+                let address = self.trip(self.func[inst].args[0], 0);
+                let shared = self.step.at().load(access.ty, address, facts);
+                return self.in_every_trip(shared);
+            }
             let parts = (0..self.trips).map(|trip| {
                 let address = self.trip(self.func[inst].args[0], trip);
                 self.step.at().load(access.ty, address, facts)

@@ -35,6 +35,8 @@ pub(super) struct Widener<'a, 'f> {
     /// The vectors that were loaded for a group, since the last store.
     pub(super) loaded: FxHashMap<Vec<usize>, [Value; 2]>,
     pub(super) has_stored: bool,
+    /// Whether the step relies on the trips before it being a multiple of its own.
+    pub(super) starts_at_multiple: bool,
     dots: FxHashMap<Inst, Dot>,
 }
 
@@ -84,9 +86,11 @@ pub(super) fn build<'f>(
         mask: None,
         loaded,
         has_stored: false,
+        starts_at_multiple: false,
         dots,
     };
 
+    let ramp_ends = widener.start_ramps();
     if subject.is_outer {
         widener.keep_blocks()
     } else {
@@ -94,11 +98,12 @@ pub(super) fn build<'f>(
     }
     let state = counted.state.iter().map(|&state| match counted.reduction(state) {
         Some(_) => widener.vector(state.value),
-        None => widener.trip(state.value, trips - 1),
+        None => ramp_ends.get(&state.value).copied().unwrap_or_else(|| widener.trip(state.value, trips - 1)),
     });
     let state: Values = state.collect();
     let fixed_loads = subject.accesses.iter().filter(|access| subject.is_fixed_load(func, access.inst));
     let fixed_loads = fixed_loads.map(|access| func.result(access.inst)).collect();
+    let may_repeat = may_repeat && !widener.starts_at_multiple;
     let mut step = widener.step.finish(trips, &state);
     step.fixed_loads = fixed_loads;
     (step, may_repeat)
@@ -198,7 +203,50 @@ impl Widener<'_, '_> {
         ty.with_lanes(ty.lanes() * self.trips)
     }
 
-    fn in_every_trip(&mut self, value: Value) -> Value {
+    /// Gives each ramp its vector. Returns what its next value is after the step, which waits for one addition only.
+    fn start_ramps(&mut self) -> FxHashMap<Value, Value> {
+        let (func, counted, trips) = (self.func, self.subject.counted, self.trips);
+        let mut ends = FxHashMap::default();
+        for (index, recurrence) in counted.recurrences.iter().enumerate() {
+            let &Recurrence::Ramp(slope) = recurrence else { continue };
+            let param = func.params(counted.form.header)[index];
+            let (first, slope, ty) = (self.previous[&param], self.step.import(slope), func.ty(param));
+            let code = |count: usize| ty.float_kind().expect("a ramp is a float").encode(count as f64).into();
+            let mut at = self.step.at();
+            let counts = at.func.vector_constant(ty.with_lanes(trips), (0..trips).map(code));
+            let [firsts, slopes] = [first, slope].map(|scalar| at.splat(scalar, trips));
+            let (rises, all) = (at.fmul(slopes, counts), at.func.constant(ty, code(trips)));
+            // The first trip adds nothing, even to -0 and with an infinite slope.
+            let nothing = at.func.constant(ty, 1 << (ty.bits() - 1));
+            let (rises, rise) = (at.insert(rises, 0, nothing), at.fmul(slope, all));
+            self.vectors.insert(param, at.fadd(firsts, rises));
+            ends.insert(counted.form.next_values(func)[index], at.fadd(first, rise));
+        }
+        ends
+    }
+
+    /// Whether a value, like `i / 16`, is the same on all trips of a step that starts at a multiple of their number.
+    pub(super) fn is_steady(&mut self, value: Value, depth: u32) -> bool {
+        let (func, trips) = (self.func, self.trips as u64);
+        let Some(&variance) = self.subject.variance.get(&value) else { return true };
+        let Some(data) = func.def_data(value).filter(|_| variance == Variance::Indexed && depth > 0) else {
+            return false;
+        };
+        let drops_trip = |count: u128| {
+            trips.is_power_of_two() && (trips.ilog2()..func.ty(value).bits()).any(|bits| count == bits.into())
+        };
+        if matches!(data.opcode, Opcode::LShr | Opcode::AShr)
+            && func.as_bits(data.args[1]).is_some_and(drops_trip)
+        {
+            let starts_well = |start: i64| (start as u64).is_multiple_of(trips);
+            return self.closed_form(data.args[0]).is_some_and(|counter| {
+                counter.step.as_constant() == Some(1) && counter.start.as_constant().is_some_and(starts_well)
+            });
+        }
+        data.args.iter().all(|&arg| self.is_steady(arg, depth - 1))
+    }
+
+    pub(super) fn in_every_trip(&mut self, value: Value) -> Value {
         let (lanes, trips) = (self.step.body.ty(value).lanes(), self.trips);
         let mut at = self.step.at();
         if lanes == 1 {
