@@ -189,6 +189,10 @@ impl Product {
         });
         let mut factors = Vec::new();
         for (load, element) in update.factors {
+            let loops = &nest.flow.loops;
+            if loops.innermost(func.inst_block(load)).is_some_and(|id| !loops.contains(id, block)) {
+                return Err("a factor is what an earlier loop loaded last");
+            }
             if func[load].access().is_none_or(|access| access.align < Align::of_lane(element.ty()))
                 || nest.is_invariant(func, func.result(load))
             {

@@ -50,6 +50,10 @@ impl Slice {
                 continue;
             };
             if value == trace.sum {
+                // After a loop over the elements, it is the last element's sum.
+                if nest.loops.iter().any(|&id| id != trace.depth && !loops.contains(id, block)) {
+                    return Err(CARRIED);
+                }
                 uses_sum = true;
                 continue;
             }
