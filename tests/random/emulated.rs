@@ -10,7 +10,7 @@ use hemi_opt::{FpContract, Options, Report};
 
 use crate::executors::{Emulator, report_skip};
 use crate::program::{HELPERS, Program};
-use crate::{Call, Input, Outcome, compile, foreign, interpret_with};
+use crate::{Call, Input, Outcome, compile, foreign, interpret_with, seeds_or};
 
 /// The CPU with the fewest features that has all of the model's.
 fn emulator(model: &Model) -> Emulator {
@@ -81,20 +81,18 @@ fn check(model: &Model, seeds: impl Iterator<Item = u64>) {
 
 #[test]
 fn code_for_each_model_runs_with_only_its_features() {
-    let count = if std::env::var_os("HEMI_FULL").is_some() { 400 } else { 30 };
     let models = Model::names().filter_map(Model::named).filter(|model| model.arch == Arch::X86_64);
     for (model, index) in models.zip(1..) {
-        check(&model, (0..count).map(|seed| index * 1_000_000 + seed));
+        check(&model, seeds_or(30, 400).map(|seed| index * 1_000_000 + seed));
     }
 }
 
 #[test]
 fn code_for_other_targets_agrees() {
     use hemi::{Compiler, Datum, Type};
-    let count = if foreign::is_full() { 400 } else { 40 };
     for (row, index) in foreign::targets().into_iter().zip(100..) {
         let mut source = HELPERS.to_owned();
-        let seeds = (0..count).map(|seed| index * 1_000_000 + seed);
+        let seeds = seeds_or(40, 400).map(|seed| index * 1_000_000 + seed);
         let flushes = row.target().model().flushes_subnormals();
         let cases: Vec<_> =
             seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed, flushes)?))).collect();

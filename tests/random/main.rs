@@ -11,6 +11,7 @@ mod executors;
 mod expressions;
 #[path = "../foreign/mod.rs"]
 mod foreign;
+mod general;
 mod program;
 mod statements;
 
@@ -193,9 +194,10 @@ fn check(seed: u64, program: &Program, applied: &mut BTreeMap<String, u32>) -> R
     Ok(())
 }
 
-fn seeds() -> Range<u64> {
+/// The seeds that were asked for, or else so many in a usual and in a full run.
+fn seeds_or(usual: u64, full: u64) -> Range<u64> {
     let Ok(range) = std::env::var("HEMI_SEEDS") else {
-        return 0..if std::env::var_os("HEMI_FULL").is_some() { 20_000 } else { 600 };
+        return 0..if foreign::is_full() { full } else { usual };
     };
     let (first, end) = range.split_once("..").expect("HEMI_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
@@ -203,8 +205,9 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn random_programs_keep_their_results() {
-    let (mut failures, mut applied, count) = (Vec::new(), BTreeMap::new(), seeds().count() as u32);
-    for seed in seeds() {
+    let seeds = seeds_or(600, 20_000);
+    let (mut failures, mut applied, count) = (Vec::new(), BTreeMap::new(), seeds.clone().count() as u32);
+    for seed in seeds {
         let program = Program::new(seed);
         let outcome =
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(seed, &program, &mut applied)));
