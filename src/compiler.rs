@@ -1,5 +1,7 @@
 //! The pipeline: verify, optimize, then lower and select each function, and join the results.
 
+mod limits;
+
 use std::time::Instant;
 
 use hemi_backends::{CompiledFunction, Product};
@@ -60,10 +62,11 @@ impl Compiler {
     ///
     /// # Errors
     ///
-    /// If the module is malformed, or was made for another architecture. So do all the ways to compile.
+    /// If the module is malformed, is past a limit, or was made for another architecture. So do all the ways to compile.
     pub fn optimize(&mut self, mut module: Module) -> Result<Module> {
         module.verify()?;
         self.target.check_suits(&module)?;
+        limits::check(&module.inner)?;
         let mut notes = hemi_opt::Report::default();
         hemi_opt::optimize(&mut module.inner, &self.target.model().0, &self.options.passes, &mut notes);
         self.report.absorb(notes, &module.inner);

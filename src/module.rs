@@ -1,12 +1,16 @@
 //! A module as frontends see it. Every body in it has passed the verifier.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
+use std::io::Read;
 use std::path::Path;
 
 use hemi_ir::{EntitySet, Initializer, Opcode, Relocation, SymbolKind, ValueDef, bitcode, text, verify};
 
 use crate::{Align, Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol, Workgroup};
+
+const MOST_INPUT_BYTES: u64 = 1 << 30;
 
 /// Functions and data that are compiled together. It displays as IR text.
 #[derive(Clone, Debug, Default)]
@@ -93,6 +97,7 @@ impl Module {
     ///
     /// At the first fault.
     pub fn from_bytes(file_name: &str, bytes: &[u8]) -> Result<Module> {
+        check_size(file_name, bytes.len() as u64)?;
         let refuse = |message| Err(Error::at(file_name, 0, 0, message));
         if bytes.starts_with(b"BC\xc0\xde") {
             return refuse(
@@ -125,6 +130,7 @@ impl Module {
     ///
     /// At the first fault.
     pub fn parse(file_name: &str, source: &str) -> Result<Module> {
+        check_size(file_name, source.len() as u64)?;
         Module::checked(text::parse(file_name, &with_line_feeds(source))?)
     }
 
@@ -135,6 +141,7 @@ impl Module {
     /// At the first fault, or the first construct that hemi does not support.
     #[cfg(feature = "llvm")]
     pub fn parse_llvm(file_name: &str, source: &str) -> Result<Module> {
+        check_size(file_name, source.len() as u64)?;
         Module::checked(hemi_import::llvm::read(file_name, &with_line_feeds(source))?)
     }
 
@@ -145,6 +152,7 @@ impl Module {
     /// At the first fault, or the first construct that hemi does not support.
     #[cfg(feature = "clif")]
     pub fn parse_clif(file_name: &str, source: &str) -> Result<Module> {
+        check_size(file_name, source.len() as u64)?;
         Module::checked(hemi_import::clif::read(file_name, source)?)
     }
 
@@ -333,8 +341,10 @@ impl Module {
     /// results then have the same bits on every target and at every level.
     pub fn is_strict(&self, function: &str) -> bool {
         let (mut pending, mut seen) = (Vec::from_iter(self.symbol(function)), EntitySet::new());
+        let bodies: HashMap<Symbol, _> =
+            self.inner.functions.iter().map(|func| (func.symbol, func)).collect();
         while let Some(symbol) = pending.pop() {
-            let Some(func) = self.inner.functions.iter().find(|func| func.symbol == symbol) else { continue };
+            let Some(&func) = bodies.get(&symbol) else { continue };
             for data in func.all_insts().map(|inst| &func[inst]) {
                 let in_any_order =
                     matches!(data.imm, hemi_ir::Imm::Subgroup(Opcode::FAdd | Opcode::FMul, None));
@@ -363,9 +373,22 @@ fn with_line_feeds(source: &str) -> Cow<'_, str> {
 }
 
 pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| {
-        Error::at(&path.display().to_string(), 0, 0, format!("cannot read the file: {error}"))
-    })
+    let name = path.display().to_string();
+    let failure = |error| Error::at(&name, 0, 0, format!("cannot read the file: {error}"));
+    let (file, mut bytes) = (std::fs::File::open(path).map_err(failure)?, Vec::new());
+    let size = file.metadata().map_err(failure)?.len();
+    check_size(&name, size)?;
+    bytes.reserve(size as usize);
+    // A pipe or a device states no size, and may have no end.
+    file.take(MOST_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(failure)?;
+    check_size(&name, bytes.len() as u64).map(|()| bytes)
+}
+
+fn check_size(file_name: &str, bytes: u64) -> Result<()> {
+    match bytes > MOST_INPUT_BYTES {
+        true => Err(Error::at(file_name, 0, 0, "the input is larger than the limit, 1 GiB")),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn as_text<'a>(file_name: &str, bytes: &'a [u8]) -> Result<&'a str> {

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{EntitySet, PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::{Align, Function, Loc, Signature, SourceFiles, Workgroup};
@@ -208,6 +208,8 @@ pub struct Module {
     pub symbols: Symbols,
     /// The bodies of the functions that it defines.
     pub functions: Vec<Function>,
+    /// The symbols of the first so many functions, and the last of them, as [`Module::define`] last saw them.
+    pub(crate) seen_bodies: (EntitySet<Symbol>, usize, Option<Symbol>),
 }
 
 impl Module {
@@ -232,6 +234,22 @@ impl Module {
             all.into_iter().map(|(_, symbol)| symbol).collect()
         };
         [in_order(|decl| decl.constructor), in_order(|decl| decl.destructor).into_iter().rev().collect()]
+    }
+
+    /// Adds a body, in place of any that its symbol has. Only replacing one takes a search.
+    pub(crate) fn define(&mut self, func: Function) {
+        let (symbols, count, last) = &mut self.seen_bodies;
+        // Passes may have removed or moved functions since.
+        if self.functions.get(count.wrapping_sub(1)).map(|func| func.symbol) != *last {
+            (*symbols, *count) = Default::default();
+        }
+        symbols.extend(self.functions[*count..].iter().map(|func| func.symbol));
+        (*count, *last) = (self.functions.len(), self.functions.last().map(|func| func.symbol));
+        let search = || self.functions.iter().position(|old| old.symbol == func.symbol);
+        match symbols.contains(func.symbol).then(search).flatten() {
+            Some(index) => self.functions[index] = func,
+            None => self.functions.push(func),
+        }
     }
 
     /// The body of the function with this name. It takes time in step with the number of functions.

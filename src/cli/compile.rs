@@ -67,14 +67,7 @@ impl Product {
 
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { input, output, html, product, settings } = arguments;
-    if input.is_file()
-        && html.iter().chain([output]).any(|path| input.canonicalize().ok() == path.canonicalize().ok())
-    {
-        return Err(crate::Failure::Usage(format!(
-            "the output would replace the input, {}",
-            input.display()
-        )));
-    }
+    html.iter().chain([output]).try_for_each(|path| check_differs(input, path))?;
     let input = Input::read(input)?;
     if let Some(path) = html {
         write_page(input.module.clone(), settings, path)?;
@@ -108,10 +101,24 @@ pub fn compile(input: Input, settings: &Settings, product: Product, output: &Pat
     let mut compiler = settings.compiler(&input.module)?;
     let bytes = product.make(settings, &mut compiler, input.module);
     eprint!("{}", settings.show(compiler.take_report(), input.time));
-    if output == Path::new("-") {
-        return crate::print(&bytes?);
+    write_output(output, &bytes?)
+}
+
+pub fn check_differs(input: &Path, output: &Path) -> Result<()> {
+    match input.is_file() && input.canonicalize().ok() == output.canonicalize().ok() {
+        true => {
+            Err(crate::Failure::Usage(format!("the output would replace the input, {}", input.display())))
+        }
+        false => Ok(()),
     }
-    write_file(output, &bytes?)?;
+}
+
+/// Writes to a file, or to standard output for `-`.
+pub fn write_output(output: &Path, bytes: &[u8]) -> Result<ExitCode> {
+    if output == Path::new("-") {
+        return crate::print(bytes);
+    }
+    write_file(output, bytes)?;
     Ok(ExitCode::SUCCESS)
 }
 

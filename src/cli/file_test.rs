@@ -76,10 +76,7 @@ pub fn run(path: &Path, settings: &Settings, tell: &mut dyn FnMut(Progress<'_>))
     let directives = directives(&file, &source);
     let named = |name| directives.iter().filter(move |directive| directive.name == name);
     let asked_target = settings.target.as_ref();
-    let mut settings = Settings { verify_each: true, ..settings.clone() };
-    for directive in named("options") {
-        settings = with_options(&settings, directive)?.0;
-    }
+    let settings = with_file_options(settings, &directives)?;
 
     // With `--target`, only the calls are made: the other directives are about the file's own target.
     let only_calls = asked_target.is_some();
@@ -143,6 +140,34 @@ fn directives<'a>(file: &'a str, source: &'a str) -> Vec<Directive<'a>> {
         Some(Directive { file, line, name: name.trim_start(), text: text.trim() })
     };
     source.lines().zip(1..).filter_map(directive).collect()
+}
+
+/// What follows each directive of one name.
+pub fn texts_of(name: &str, source: &str) -> Vec<String> {
+    let named = directives("", source).into_iter().filter(|directive| directive.name == name);
+    named.map(|directive| directive.text.to_owned()).collect()
+}
+
+/// Each call that a file makes, without what it says of the outcome.
+pub fn calls_of(source: &str) -> Vec<String> {
+    let calls = |text: String| {
+        let (template, variable, values) = expand_sweep(&text).unwrap_or_default();
+        let call =
+            ["==", "!=", " faults"].iter().fold(template, |call, end| call.split(end).next().unwrap_or(call));
+        values.into_iter().map(|value| substitute(call.trim(), variable, value)).collect::<Vec<_>>()
+    };
+    texts_of("run", source).into_iter().flat_map(calls).collect()
+}
+
+/// The settings that a file is tested with.
+pub fn settings_of(source: &str, settings: &Settings) -> Result<Settings> {
+    with_file_options(settings, &directives("", source))
+}
+
+fn with_file_options(settings: &Settings, directives: &[Directive<'_>]) -> Result<Settings> {
+    let first = Settings { verify_each: true, ..settings.clone() };
+    let mut options = directives.iter().filter(|directive| directive.name == "options");
+    options.try_fold(first, |settings, directive| Ok(with_options(&settings, directive)?.0))
 }
 
 /// The settings with a directive's options on top.
@@ -211,14 +236,8 @@ fn add_cases<'a>(
     cases: &mut Vec<Case<'a>>,
     tell: &mut dyn FnMut(Progress<'_>),
 ) -> Result<()> {
-    let (template, variable, values) = match directive.text.rsplit_once(" for ") {
-        Some((template, sweep)) => {
-            let (variable, values) = sweep_values(sweep)
-                .ok_or_else(|| directive.error("expected `for n in 0..=8` or `for n in 1, 2, 4`"))?;
-            (template, variable, values)
-        }
-        None => (directive.text, "", vec![0]),
-    };
+    let (template, variable, values) = expand_sweep(directive.text)
+        .ok_or_else(|| directive.error("expected `for n in 0..=8` or `for n in 1, 2, 4`"))?;
     let flushes = settings.target(module)?.model().flushes_subnormals();
     for value in values {
         let text = substitute(template, variable, value);
@@ -272,7 +291,9 @@ fn add_cases<'a>(
     Ok(())
 }
 
-fn sweep_values(sweep: &str) -> Option<(&str, Vec<i64>)> {
+/// The text before ` for `, the variable, and its values.
+fn expand_sweep(text: &str) -> Option<(&str, &str, Vec<i64>)> {
+    let Some((template, sweep)) = text.rsplit_once(" for ") else { return Some((text, "", vec![0])) };
     let (variable, list) = sweep.split_once(" in ")?;
     let mut values = Vec::new();
     for item in list.split(',') {
@@ -280,7 +301,7 @@ fn sweep_values(sweep: &str) -> Option<(&str, Vec<i64>)> {
         let (low, high): (i64, i64) = (low.trim().parse().ok()?, high.trim().parse().ok()?);
         (0..1 << 20).contains(&high.checked_sub(low)?).then(|| values.extend(low..=high))?;
     }
-    Some((variable.trim(), values))
+    Some((template, variable.trim(), values))
 }
 
 fn substitute(template: &str, variable: &str, value: i64) -> String {
@@ -301,11 +322,14 @@ fn with_short_floats(call: &Call) -> Call {
         ),
         false => datum.clone(),
     };
-    call.arguments().iter().fold(Call::new(call.function()), |call, argument| match argument {
-        Argument::Value(value) => call.value(shorten(value)),
-        Argument::Array(contents) => call.array(shorten(contents)),
-        other => call.argument(other.clone()),
-    })
+    call.arguments().iter().fold(
+        Call::new(call.function()).in_workgroups(call.workgroups()),
+        |call, argument| match argument {
+            Argument::Value(value) => call.value(shorten(value)),
+            Argument::Array(contents) => call.array(shorten(contents)),
+            other => call.argument(other.clone()),
+        },
+    )
 }
 
 /// Each call starts from the module's first state.

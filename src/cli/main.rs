@@ -3,6 +3,7 @@
 mod cc;
 mod compile;
 mod file_test;
+mod reduce;
 mod run;
 mod settings;
 mod test;
@@ -23,6 +24,8 @@ enum Command {
     Run(run::Arguments),
     /// Check the `run:` and `check:` lines of test files
     Test(test::Arguments),
+    /// Shrink an input on which hemi fails, and name the pass at fault
+    Reduce(reduce::Arguments),
     /// A C compiler for `CC=`: clang's frontend, hemi, and the system linker
     #[command(disable_help_flag = true)]
     Cc {
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::main(&arguments),
         Command::Run(arguments) => run::main(&arguments),
         Command::Test(arguments) => test::main(&arguments),
+        Command::Reduce(arguments) => reduce::main(&arguments),
         Command::Cc { arguments } => cc::main(&arguments),
         Command::Cpus => print(cpus().as_bytes()),
         Command::Passes => {

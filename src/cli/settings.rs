@@ -124,7 +124,8 @@ impl Input {
         let start = Instant::now();
         let module = if path == Path::new("-") {
             let mut bytes = Vec::new();
-            let read = std::io::stdin().read_to_end(&mut bytes);
+            // This is enough for the module to refuse it as too large.
+            let read = std::io::stdin().take((1 << 30) + 1).read_to_end(&mut bytes);
             read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))?;
             Module::from_bytes(if bytes.starts_with(b"; ModuleID") { "stdin.ll" } else { "stdin" }, &bytes)?
         } else {

@@ -32,9 +32,21 @@ pub struct Arguments {
     settings: Settings,
 }
 
+/// How a file failed.
+pub struct Failed {
+    pub story: String,
+    /// The last step that it began.
+    pub step: String,
+}
+
+/// The file to test, if this process was started by [`run_child`].
+pub fn file_of_child() -> Option<PathBuf> {
+    std::env::var_os(CHILD_FILE).map(PathBuf::from)
+}
+
 pub fn main(arguments: &Arguments) -> Result<ExitCode> {
-    if let Some(file) = std::env::var_os(CHILD_FILE) {
-        return child(Path::new(&file), arguments);
+    if let Some(file) = file_of_child() {
+        return child(arguments.timeout, |tell| file_test::run(&file, &arguments.settings, tell));
     }
     drop(arguments.settings.options()?);
     let files = find_files(&arguments.files)?;
@@ -49,7 +61,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
                     match run_child(file) {
                         Ok(Some(skips)) => skipped.lock().expect(poisoned).extend(skips),
                         Ok(None) => *elsewhere.lock().expect(poisoned) += 1,
-                        Err(story) => {
+                        Err(Failed { story, .. }) => {
                             eprintln!("FAILED {}\n{}\n", file.display(), story.trim_end());
                             *failures.lock().expect(poisoned) += 1;
                         }
@@ -96,31 +108,31 @@ fn find_files(paths: &[PathBuf]) -> hemi::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Tests a file. Returns what was skipped, `None` if it is for other targets, or the story of the failure.
-fn run_child(file: &Path) -> std::result::Result<Option<Vec<String>>, String> {
+/// Runs this command again for one file. Returns what was skipped, or `None` if it is for other targets.
+pub fn run_child(file: &Path) -> std::result::Result<Option<Vec<String>>, Failed> {
     let run =
         |program| Command::new(program).args(std::env::args_os().skip(1)).env(CHILD_FILE, file).output();
-    let output =
-        std::env::current_exe().and_then(run).map_err(|error| format!("cannot start hemi: {error}"))?;
+    let output = std::env::current_exe()
+        .and_then(run)
+        .map_err(|error| Failed { story: format!("cannot start hemi: {error}"), step: String::new() })?;
     let (printed, errors) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let marked = |mark| printed.lines().filter_map(move |line| Some(line.split_once(mark)?.1));
-    let last_step = marked(STEP).next_back();
+    let step = marked(STEP).next_back().unwrap_or("its start").to_owned();
     match output.status.code() {
-        Some(0) if last_step == Some("done") => {
+        Some(0) if step == "done" => {
             Ok(marked(ELSEWHERE).next().is_none().then(|| marked(SKIP).map(str::to_owned).collect()))
         }
-        Some(1) if !errors.is_empty() => Err(errors.into_owned()),
-        _ => Err(format!(
-            "{errors}the test ended with {} at {}",
-            output.status,
-            last_step.unwrap_or("its start")
-        )),
+        Some(1) if !errors.is_empty() => Err(Failed { story: errors.into_owned(), step }),
+        _ => Err(Failed { story: format!("{errors}the test ended with {} at {step}", output.status), step }),
     }
 }
 
-fn child(file: &Path, arguments: &Arguments) -> Result<ExitCode> {
-    let timeout = arguments.timeout;
+/// Does a child's work, and tells its parent of each step.
+pub fn child(
+    timeout: u64,
+    work: impl FnOnce(&mut dyn FnMut(Progress<'_>)) -> hemi::Result<()>,
+) -> Result<ExitCode> {
     std::thread::spawn(move || {
         std::thread::sleep(Duration::from_secs(timeout));
         eprintln!("the test took more than {timeout} seconds");
@@ -133,7 +145,7 @@ fn child(file: &Path, arguments: &Arguments) -> Result<ExitCode> {
             Progress::ForOtherTargets => writeln!(std::io::stdout(), "{ELSEWHERE}"),
         };
     };
-    file_test::run(file, &arguments.settings, &mut tell)?;
+    work(&mut tell)?;
     tell(Progress::Step("done"));
     Ok(ExitCode::SUCCESS)
 }

@@ -11,11 +11,14 @@ mod files;
 mod foreign;
 mod kernels;
 mod library;
+mod limits;
 mod live_jit;
 mod llvm_reader;
 mod matmul;
 mod operation_table;
+mod reduce;
 mod riscv64;
+mod stored;
 mod structured;
 mod web;
 

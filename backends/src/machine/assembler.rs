@@ -58,6 +58,8 @@ enum Gap<C> {
 
 /// After so many rounds of growth every branch is given its longest form, so that the time stays linear.
 const MAX_ROUNDS: usize = 16;
+/// The reach of the longest jump on aarch64, which has the shortest.
+const MAX_CODE_BYTES: usize = 1 << 27;
 /// A longer loop gains little from saving a fetch block, and its padding moves all that follows.
 const MAX_ALIGNED_BYTES: u32 = 64;
 
@@ -266,8 +268,12 @@ impl<B: BranchEncoding> Assembler<B> {
         shifts
     }
 
-    pub(super) fn finish(&mut self, symbol: Symbol) -> CompiledFunction {
+    /// Gives nothing if the code is too long.
+    pub(super) fn finish(&mut self, symbol: Symbol) -> Option<CompiledFunction> {
         let shifts = self.relax();
+        if self.bytes.len() + shifts[self.gaps.len()] as usize >= MAX_CODE_BYTES {
+            return None;
+        }
         let at = |position| address(&shifts, position);
         let mut code = Vec::with_capacity(at(self.position()) as usize);
         let mut code_align = B::FUNCTION_ALIGN;
@@ -302,7 +308,7 @@ impl<B: BranchEncoding> Assembler<B> {
             referent: Referent::Own(Piece::Code),
             addend: i64::from(at(bound(self.labels[label])) + offset - table),
         });
-        CompiledFunction {
+        Some(CompiledFunction {
             symbol,
             code,
             code_align,
@@ -314,7 +320,7 @@ impl<B: BranchEncoding> Assembler<B> {
             variables: Vec::new(),
             inlined_calls: PrimaryMap::new(),
             unwind: self.unwind.drain(..).map(|(position, rule)| (at(position), rule)).collect(),
-        }
+        })
     }
 }
 
@@ -329,4 +335,42 @@ fn address(shifts: &[u32], position: Position) -> u32 {
 fn padding(start: u32, boundary: u32, length: u32) -> u32 {
     let into = start % boundary;
     if (into + length).div_ceil(boundary) > length.div_ceil(boundary) { boundary - into } else { 0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use cranelift_entity::EntityRef;
+
+    use super::*;
+
+    /// Jumps that are their own distance, and reach as far as aarch64's.
+    struct Words;
+
+    impl BranchEncoding for Words {
+        type Condition = ();
+        const FUNCTION_ALIGN: u32 = 4;
+
+        fn size(&self, _: Option<()>, _: i64) -> u32 {
+            4
+        }
+        fn write(&self, _: Option<()>, _: u32, distance: i64, code: &mut Vec<u8>) {
+            assert!(distance.abs() < 1 << 27);
+            code.extend((distance as i32).to_le_bytes());
+        }
+        fn negated((): ()) {}
+        fn pad(&self, _: u32, _: &mut Vec<u8>) {}
+    }
+
+    #[test]
+    fn code_that_a_jump_cannot_span_is_refused() {
+        let fits = |bytes: usize| {
+            let mut assembler = Assembler::new(Words);
+            let end = assembler.new_label();
+            assembler.jump(end);
+            assembler.bytes = vec![0; bytes - 4];
+            assembler.bind(end);
+            assembler.finish(Symbol::new(0)).is_some()
+        };
+        assert!(fits(MAX_CODE_BYTES - 4) && !fits(MAX_CODE_BYTES));
+    }
 }

@@ -202,7 +202,8 @@ pub(crate) fn compile<T: Target>(
     }
     let alignment = options.align_loops.then_some(model.core.fetch_alignment);
     layout::emit::<T>(&code, &allocated, &frame, &mut emitter, alignment, &mut remarks);
-    let mut compiled = emitter.assembler().finish(func.symbol);
+    let mut compiled =
+        emitter.assembler().finish(func.symbol).ok_or_else(|| refusal("has 128 MiB of code or more"))?;
     for (slot, data) in func.slots.iter().filter(|_| options.debug_info) {
         let place = code.needs.areas[slot].map(|area| emitter.debug_location(area));
         compiled.variables.extend(func.variables[slot].clone().map(|variable| PlacedVariable {

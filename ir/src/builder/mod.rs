@@ -105,10 +105,7 @@ impl FunctionBuilder<'_> {
         self.variables.finish(&mut self.func);
         verify::function(&self.func, &self.module.symbols)
             .map_err(|error| error.diagnostic(&self.module.files))?;
-        match self.module.functions.iter_mut().find(|func| func.symbol == self.func.symbol) {
-            Some(old) => *old = self.func,
-            None => self.module.functions.push(self.func),
-        }
+        self.module.define(self.func);
         Ok(())
     }
 

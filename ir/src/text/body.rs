@@ -135,6 +135,9 @@ fn statement<'a>(tokens: &mut Tokens<'a>, block: usize) -> Result<Statement<'a>>
     let word = tokens.expect(Kind::Word, "an operation")?;
     let opcode = Opcode::from_name(word.text);
     let opcode = opcode.ok_or_else(|| tokens.error(word, format!("there is no operation {word}")))?;
+    // The word after `jump` is a label, even one that is spelled like a flag.
+    let read_flags =
+        |tokens: &mut Tokens| if opcode == Opcode::Jump { Flags::NONE } else { read_flags(tokens) };
     let mut flags = read_flags(tokens);
     let imm = leading_immediate(tokens, opcode)?;
     flags |= read_flags(tokens);

@@ -136,3 +136,15 @@ fn the_reference_names_every_operation_and_its_examples_verify() {
         crate::interp::module(example.split("```").next().unwrap());
     }
 }
+
+#[test]
+fn a_label_may_be_spelled_like_any_other_word() {
+    for word in
+        ["tail", "fast", "exact", "volatile", "at", "cold", "align", "i32", "true", "undef", "jump", "slot"]
+    {
+        let source = format!(
+            "func @f(%c: bool) {{\n    jump {word}(%c)\n{word}(%d: bool):\n    branch %d, {word}(%c), {word}(%d)\n}}\n"
+        );
+        assert!(reprinted(&source).ends_with(&source), "{}", reprinted(&source));
+    }
+}
