@@ -81,6 +81,7 @@ impl Compiler {
     /// | wasm32 | an object for `wasm-ld`; see also [`Compiler::wasm_module`] |
     /// | `js` | the text of an ES module |
     /// | `c` | the text of a C11 file |
+    /// | `spirv` | a Vulkan compute module, with an entry point for each function that is not local |
     ///
     /// # Errors
     ///
@@ -90,6 +91,7 @@ impl Compiler {
             Arch::Wasm32 => self.write_whole(module, Product::WasmObject),
             Arch::Js => self.write_whole(module, Product::JavaScript),
             Arch::C => self.write_whole(module, Product::C),
+            Arch::Spirv => self.write_whole(module, Product::Spirv),
             _ => self.compile(module, true, hemi_backends::write_object),
         }
     }
@@ -103,6 +105,7 @@ impl Compiler {
     pub fn assembly(&mut self, module: Module) -> Result<String> {
         match self.target.arch() {
             Arch::Wasm32 => self.write_whole(module, Product::WasmText).map(into_text),
+            Arch::Spirv => self.write_whole(module, Product::SpirvText).map(into_text),
             Arch::Js | Arch::C => self.object(module).map(into_text),
             _ => self.compile(module, true, hemi_backends::write_listing),
         }
@@ -143,12 +146,15 @@ impl Compiler {
         product.prepare(&mut module);
         let (model, options, mut notes) =
             (&self.target.model().0, &self.options.passes, hemi_opt::Report::default());
+        if model.has_workgroups() {
+            hemi_opt::make_entry_points(&mut module, options, &mut notes)?;
+        }
         hemi_opt::for_each_function(&mut module, options, &mut notes, |func, symbols, notes| {
             hemi_opt::lower(func, symbols, model, options, notes);
         });
         self.report.absorb(notes, &module);
         let start = Instant::now();
-        let output = product.write(module);
+        let output = product.write(module, model);
         if options.time_passes {
             self.report.add_time("generate", start.elapsed());
         }

@@ -14,6 +14,7 @@
         feature = "riscv64",
         feature = "c",
         feature = "js",
+        feature = "spirv",
         feature = "wasm32"
     )),
     allow(unused, reason = "some of the shared layer serves only the targets that are left out")
@@ -28,14 +29,16 @@ mod debug;
 mod field;
 #[cfg(feature = "js")]
 mod js;
-#[cfg(any(feature = "js", feature = "wasm32"))]
+#[cfg(any(feature = "js", feature = "spirv", feature = "wasm32"))]
 mod linear;
 mod listing;
 mod machine;
 mod object;
 #[cfg(feature = "riscv64")]
 mod riscv64;
-#[cfg(any(feature = "c", feature = "js", feature = "wasm32"))]
+#[cfg(feature = "spirv")]
+mod spirv;
+#[cfg(any(feature = "c", feature = "js", feature = "spirv", feature = "wasm32"))]
 mod structured;
 mod unwind;
 #[cfg(feature = "wasm32")]

@@ -1,6 +1,7 @@
 //! The back ends that write a whole module at once, with no machine code in it.
 
 use hemi_ir::{Diagnostic, Module};
+use hemi_microarch::Model;
 
 /// What such a back end writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,10 @@ pub enum Product {
     TypeScript,
     /// A C11 file.
     C,
+    /// A Vulkan compute module.
+    Spirv,
+    /// A listing of that module.
+    SpirvText,
 }
 
 impl Product {
@@ -33,7 +38,7 @@ impl Product {
     /// # Errors
     ///
     /// If the target cannot express the module, or this build lacks its back end.
-    pub fn write(self, module: Module) -> Result<Vec<u8>, Diagnostic> {
+    pub fn write(self, module: Module, model: &Model) -> Result<Vec<u8>, Diagnostic> {
         match self {
             #[cfg(feature = "wasm32")]
             Product::WasmModule => crate::wasm32::write_module(module),
@@ -47,7 +52,11 @@ impl Product {
             Product::TypeScript => crate::js::write_declarations(module).map(String::into_bytes),
             #[cfg(feature = "c")]
             Product::C => crate::c::write_source(module).map(String::into_bytes),
-            #[cfg(not(all(feature = "wasm32", feature = "js", feature = "c")))]
+            #[cfg(feature = "spirv")]
+            Product::Spirv => crate::spirv::write_module(module, model),
+            #[cfg(feature = "spirv")]
+            Product::SpirvText => crate::spirv::write_listing(module, model).map(String::into_bytes),
+            #[cfg(not(all(feature = "wasm32", feature = "js", feature = "c", feature = "spirv")))]
             _ => Err(Diagnostic::new("this build of hemi generates no code for the target")),
         }
     }

@@ -20,6 +20,7 @@ mod pipeline;
 mod predict;
 mod report;
 mod scalar;
+mod shader;
 mod vector;
 
 pub use narrow::{Accumulation, Simulation, SimulationMode};
@@ -29,3 +30,4 @@ pub use passes::{PassInfo, passes};
 pub use pipeline::{lower, optimize, prepare, tune};
 pub use predict::{LoopEstimate, predict};
 pub use report::{Dump, Remark, RemarkKind, Report};
+pub use shader::{Record, make_entry_points};

@@ -97,6 +97,11 @@ pub(crate) fn leaves_settled(pass: &PassInfo, other: &str) -> bool {
         .any(|(first, second)| (first.info.name, second.info.name) == (pass.name, other))
 }
 
+/// Whether a pass may send the invocations of a workgroup to different copies of a barrier.
+pub(crate) fn parts_invocations(pass: &PassInfo) -> bool {
+    [THREAD_JUMPS, UNSWITCH, UNROLL, PREFETCH].iter().any(|copying| copying.info.name == pass.name)
+}
+
 /// One step of a stage.
 pub(crate) enum Step {
     Run(Pass),

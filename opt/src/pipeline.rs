@@ -21,6 +21,9 @@ pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &
 /// Interpreted, the result gives what compiled code gives at any level.
 pub fn prepare(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
     module.functions.iter_mut().filter(|_| options.fast_math).for_each(fast_math::grant);
+    if model.has_workgroups() {
+        crate::shader::forget_noalias(module);
+    }
     run_on_each(passes::AS_WRITTEN, module, model, options, report);
     if options.accumulation != Accumulation::AsWritten {
         // The rule must find the same sums whatever the level and the switches.
@@ -93,7 +96,10 @@ fn run_pass(
     cx: &mut Context,
     run: impl FnOnce(&mut Function, &mut Context) -> Changed,
 ) -> Changed {
-    if !cx.allows(pass) || cx.settled.contains(&pass.name) {
+    if !cx.allows(pass)
+        || cx.model.has_workgroups() && passes::parts_invocations(pass)
+        || cx.settled.contains(&pass.name)
+    {
         return Changed::Nothing;
     }
     cx.pass = pass.name;

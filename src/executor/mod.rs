@@ -2,7 +2,7 @@
 //!
 //! `driver` adds one entry to the module, which makes the call that a *frame* in memory describes. `memory`
 //! gives every frame and array its address beforehand. So a platform only has to put bytes at those
-//! addresses, call the entry, and read the bytes back.
+//! addresses, call the entry, and read the bytes back. Only `vulkan`, whose device has no such memory, works otherwise.
 
 mod c;
 mod driver;
@@ -11,6 +11,8 @@ mod memory;
 mod node;
 mod qemu;
 mod sys_emu;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -29,10 +31,18 @@ use memory::{Layout, Step};
 /// | the ET-SOC | riscv64's `gcc`, and `sys_emu` or the file in `SYS_EMU` |
 /// | wasm32, `js` | `node`, or the command in `HEMI_NODE` |
 /// | `c` | `cc`, or the command in `HEMI_CC` |
+/// | `spirv` | the cargo feature `vulkan` and a device; the command in `HEMI_SPIRV_VAL`, if any, checks each module first |
 ///
 /// An emulated CPU has the features of the target's model, and as few others as the emulator allows.
 pub struct Executor {
-    platform: Box<dyn Platform>,
+    way: Way,
+}
+
+enum Way {
+    Frames(Box<dyn Platform>),
+    /// The words of the validator's command, if there is one.
+    #[cfg(feature = "vulkan")]
+    Vulkan(Vec<String>),
 }
 
 /// One way to run code.
@@ -80,35 +90,62 @@ impl Executor {
         match target.arch() {
             Arch::Wasm32 | Arch::Js => Executor::with_tool(target, &tool("HEMI_NODE", "node")),
             Arch::C => Executor::with_tool(target, &tool("HEMI_CC", "cc")),
+            #[cfg(feature = "vulkan")]
+            Arch::Spirv => match tool("HEMI_SPIRV_VAL", "").trim() {
+                "" => Ok(Executor { way: Way::Vulkan(Vec::new()) }),
+                validator => Executor::with_tool(target, validator),
+            },
+            #[cfg(not(feature = "vulkan"))]
+            Arch::Spirv => Err(Error::new("this build of hemi lacks the `vulkan` feature")),
             _ if target.model().0.has(Feature::Xaifet) => match sys_emu::find() {
-                Some(simulator) => Ok(Executor { platform: Box::new(sys_emu::SysEmu::new(simulator)) }),
+                Some(simulator) => {
+                    Ok(Executor { way: Way::Frames(Box::new(sys_emu::SysEmu::new(simulator))) })
+                }
                 None => Err(Error::new(
                     "the ET-SOC's simulator is missing: put `sys_emu` on the path, or name it in SYS_EMU",
                 )),
             },
-            _ => Ok(Executor { platform: Box::new(linux::Linux::new(target)?) }),
+            _ => Ok(Executor { way: Way::Frames(Box::new(linux::Linux::new(target)?)) }),
         }
     }
 
-    /// An executor that runs this command, such as `clang -O3`, in place of `node` or `cc`. Spaces part its words.
+    /// An executor that runs this command, such as `clang -O3`, in place of `node` or `cc`, or to validate SPIR-V.
+    /// Spaces part its words.
     ///
     /// # Errors
     ///
-    /// If the command is empty, or the target is not wasm32, `js` or `c`.
+    /// If the command is empty, or the target is a CPU.
     pub fn with_tool(target: &Target, command: &str) -> Result<Executor> {
         let tool: Vec<String> = command.split_whitespace().map(str::to_owned).collect();
         let platform: Box<dyn Platform> = match target.arch() {
             _ if tool.is_empty() => return Err(Error::new("the executor's command is empty")),
             Arch::Wasm32 | Arch::Js => Box::new(node::Node { tool }),
             Arch::C => Box::new(c::C { tool }),
+            #[cfg(feature = "vulkan")]
+            Arch::Spirv => return Ok(Executor { way: Way::Vulkan(tool) }),
             _ => return Err(Error::new(format!("the executor for {target} takes no command"))),
         };
-        Ok(Executor { platform })
+        Ok(Executor { way: Way::Frames(platform) })
+    }
+
+    /// The name of the Vulkan device that runs SPIR-V, and the target with all of its features. It is the first
+    /// whose name holds the text in `HEMI_VULKAN_DEVICE`, and a GPU comes before a CPU.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    #[cfg(feature = "vulkan")]
+    pub fn vulkan_device() -> Result<(&'static str, &'static Target)> {
+        vulkan::Device::shared().map(|device| (device.name.as_str(), &device.target))
     }
 
     /// How many instructions the last run took, with the few around each call. Only the ET-SOC's simulator counts them.
     pub fn executed_instructions(&self) -> Option<u64> {
-        self.platform.executed_instructions()
+        match &self.way {
+            Way::Frames(platform) => platform.executed_instructions(),
+            #[cfg(feature = "vulkan")]
+            Way::Vulkan(_) => None,
+        }
     }
 
     /// Compiles a module and makes calls, as [`Interpreter::run`](crate::Interpreter::run) does. Each call
@@ -124,8 +161,6 @@ impl Executor {
         if calls.is_empty() {
             return Ok(Vec::new());
         }
-        let numbers = driver::add(&mut module, calls)?;
-        let mut steps = self.platform.layout().steps(calls, &signatures, &numbers);
         let within = |index: usize, error: Error| {
             Error::new(format!(
                 "{}, call {} of {}: {}",
@@ -135,7 +170,15 @@ impl Executor {
                 error.message
             ))
         };
-        self.platform.run(compiler, module, &mut steps).map_err(|failure| match failure.step {
+        #[cfg_attr(not(feature = "vulkan"), expect(clippy::infallible_destructuring_match))]
+        let platform = match &self.way {
+            Way::Frames(platform) => platform,
+            #[cfg(feature = "vulkan")]
+            Way::Vulkan(validator) => return vulkan::run(validator, compiler, module, calls, within),
+        };
+        let numbers = driver::add(&mut module, calls)?;
+        let mut steps = platform.layout().steps(calls, &signatures, &numbers);
+        platform.run(compiler, module, &mut steps).map_err(|failure| match failure.step {
             Some(index) if index < calls.len() => within(index, failure.error),
             _ => failure.error,
         })?;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hemi::{Executor, Target};
 
 /// A triple, a CPU and changes to its features. After the triple, `: COMMAND` names what takes the place of
-/// `node` or `cc`.
+/// `node` or `cc`, or validates SPIR-V.
 #[derive(Clone, Copy, Debug)]
 pub struct Foreign(pub &'static str, pub &'static str, pub &'static str);
 
@@ -24,6 +24,8 @@ const ALWAYS: &[Foreign] = &[
     Foreign("wasm32-wasip1", "generic", ""),
     Foreign("js", "generic", ""),
     Foreign("c: gcc -O0 -DHEMI_NO_FLOAT16", "generic", ""),
+    Foreign("spirv: spirv-val", "generic", ""),
+    Foreign("spirv: spirv-val", "generic", "+float16,+storage16"),
 ];
 
 /// Those that `HEMI_FULL` adds.
@@ -105,7 +107,12 @@ impl Foreign {
 
     /// The variable that gives the `hemi` command the same executor.
     pub fn environment(self) -> Option<(&'static str, String)> {
-        Some((if self.arch() == "c" { "HEMI_CC" } else { "HEMI_NODE" }, self.tool()?))
+        let variable = match self.arch() {
+            "c" => "HEMI_CC",
+            "spirv" => "HEMI_SPIRV_VAL",
+            _ => "HEMI_NODE",
+        };
+        Some((variable, self.tool()?))
     }
 
     pub fn target(self) -> Target {

@@ -18,6 +18,7 @@ mod matmul;
 mod operation_table;
 mod reduce;
 mod riscv64;
+mod spirv;
 mod stored;
 mod structured;
 mod web;

@@ -73,6 +73,7 @@ fn cell(model: &Model, source: &str) -> &'static str {
         (_, None) => "emulated",
         (Opcode::ThreadLocal | Opcode::AtomicUpdate, _) if has_no_threads => "emulated",
         (Opcode::StackAlloc, _) if model.name == "c" => "emulated",
+        (Opcode::MemCopy, _) if model.has_workgroups() => "emulated",
         _ if func[inst].flags.contains(Flags::TAIL) && model.name == "js" => "emulated",
         (Opcode::Fma | Opcode::RoundAway, Some([Class::Call])) => "libm",
         _ => "native",

@@ -88,13 +88,18 @@ fn any_control_flow_is_structured() {
     let parsed: Vec<Call> = calls.iter().map(|call| Call::parse(&module, call).unwrap()).collect();
     let mut interpreter = Interpreter::new(&module).unwrap();
     let expected: Vec<_> = parsed.iter().map(|call| interpreter.run(call).unwrap()).collect();
-    for row in foreign::targets().into_iter().filter(|row| ["wasm32", "js", "c"].contains(&row.arch())) {
+    for row in
+        foreign::targets().into_iter().filter(|row| ["wasm32", "js", "c", "spirv"].contains(&row.arch()))
+    {
+        // A driver takes minutes over the two huge functions.
+        let first = if row.arch() == "spirv" { 5 } else { 0 };
+        let (calls, parsed, expected) = (&calls[first..], &parsed[first..], &expected[first..]);
         let mut compiler = Compiler::new(row.target(), Options::default().level(Level::O0));
         let found = row
             .executor()
-            .run(&mut compiler, module.clone(), &parsed)
+            .run(&mut compiler, module.clone(), parsed)
             .unwrap_or_else(|error| panic!("{row:?}: {error}"));
-        for ((call, expected), found) in calls.iter().zip(&expected).zip(found) {
+        for ((call, expected), found) in calls.iter().zip(expected).zip(found) {
             expected.check_same(&found).unwrap_or_else(|error| panic!("{call} on {row:?}: {error}"));
         }
     }

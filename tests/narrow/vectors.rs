@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use hemi::{
-    Call, Compiler, Datum, FloatKind, FunctionBuilder, Interpreter, Level, Linkage, Module, Options,
-    RemarkKind, Signature, Target, Type, Value,
+    Call, Compiler, Datum, FloatKind, FunctionBuilder, Interpreter, InvocationId, Level, Linkage, Module,
+    Options, RemarkKind, Signature, Target, Type, Value, Workgroup,
 };
 use hemi_ir::float::Format;
 
@@ -237,11 +237,43 @@ fn code_for_other_targets_is_exact() {
             .fold(Module::new(), |module, (number, group)| group.add_loop(module, &name(number), lanes));
         let calls: Vec<_> =
             numbered().map(|(number, group)| group.call_named(&name(number), lanes)).collect();
-        for row in foreign::targets() {
+        for row in foreign::targets().into_iter().filter(|row| row.arch() != "spirv") {
             let (target, options) = (row.target(), Options::default().level(level));
             let outcomes = row.executor().run(&mut compiler(target, options), module.clone(), &calls);
             for (group, outcome) in groups.iter().zip(outcomes.unwrap()) {
                 group.check(&format!("{row:?} at {level:?} with {lanes} lanes"), 0, &outcome.arrays[0]);
+            }
+        }
+    }
+}
+
+/// Each case has an invocation of its own.
+#[test]
+fn kernels_for_other_targets_are_exact() {
+    const INVOCATIONS: usize = LANES;
+    let (groups, mut module, mut calls) = (groups(), Module::new(), Vec::new());
+    for (number, group) in groups.iter().enumerate() {
+        let (name, arrays) = (format!("f{number}"), vec![Type::PTR; 1 + group.operands[0].len()]);
+        module = build(module, &name, &[&[Type::I64][..], &arrays].concat(), |b, params| {
+            let i = b.invocation(InvocationId::GlobalX);
+            let operands: Vec<Value> =
+                params[2..].iter().map(|&array| b.load_element(group.from, array, i)).collect();
+            let result = group.compute(b, &operands);
+            b.store_element(params[1], i, result);
+        });
+        module
+            .set_workgroup(module.symbol(&name).unwrap(), Workgroup::new([INVOCATIONS as u32, 1, 1]))
+            .unwrap();
+        let workgroups = group.results.len().div_ceil(INVOCATIONS) as u32;
+        calls.push(group.call_named(&name, INVOCATIONS).in_workgroups([workgroups, 1, 1]));
+    }
+    for row in foreign::targets().into_iter().filter(|row| row.arch() == "spirv") {
+        for &level in &[Level::O2, Level::O0][..1 + usize::from(foreign::is_full())] {
+            let compiler = &mut compiler(row.target(), Options::default().level(level));
+            for (group, outcome) in
+                groups.iter().zip(row.executor().run(compiler, module.clone(), &calls).unwrap())
+            {
+                group.check(&format!("{row:?} at {level:?}"), 0, &outcome.arrays[0]);
             }
         }
     }

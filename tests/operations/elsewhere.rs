@@ -57,7 +57,7 @@ fn code_for_other_targets_agrees() {
         let random = &mut Random::named(&format!("{row:?}"));
         let mut cases = cases::all(random, false);
         // The inputs have 64 random bits, which no address there can hold.
-        cases.retain(|case| !(["wasm32", "js"].contains(&row.arch()) && case.name.contains("ptr")));
+        cases.retain(|case| !(["wasm32", "js", "spirv"].contains(&row.arch()) && case.name.contains("ptr")));
         cases.retain(|case| match &only {
             Some(text) => case.source.contains(text),
             None => foreign::is_full() || random.below(SAMPLED) == 0,

@@ -10,12 +10,21 @@ use hemi_ir::{
 
 pub(super) fn shorten(func: &mut Function) {
     separate_bitcasts(func);
+    shrink(func, true);
+}
+
+/// Like [`shorten`], but addresses keep their type. What is added to one is an `i32`.
+pub(crate) fn shorten_offsets(func: &mut Function) {
+    shrink(func, false);
+}
+
+fn shrink(func: &mut Function, addresses_too: bool) {
     let wide = wide_values(func);
     let values = || (0..func.value_capacity()).map(Value::new);
     let shrinks =
         |&value: &Value| func.ty(value) == Type::I64 && !wide.contains(value) && can_shrink(func, value);
     let shortened: Vec<Value> =
-        values().filter(|value| func.ty(*value) == Type::PTR || shrinks(value)).collect();
+        values().filter(|value| addresses_too && func.ty(*value) == Type::PTR || shrinks(value)).collect();
     shortened.into_iter().for_each(|value| func.set_type(value, Type::I32));
 
     for block in func.blocks().to_vec() {

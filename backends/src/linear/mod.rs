@@ -11,6 +11,7 @@ mod startup;
 
 use hemi_ir::{Diagnostic, Function, Module, Opcode, Type, Value};
 
+pub(crate) use addresses::shorten_offsets;
 pub(crate) use frames::fixed;
 pub(crate) use layout::{Layout, PAGE_BYTES, STACK_BYTES, exports};
 pub(crate) use startup::{add_start, register_destructors};

@@ -68,6 +68,25 @@ pub(super) fn for_range(
     )[0]
 }
 
+/// Runs `body` on the carried values, for each unsigned number from `start` by `step` below `end`. Those may have any type.
+pub(crate) fn fold_range(
+    at: &mut Cursor,
+    [start, end, step]: [Value; 3],
+    carried: &[Value],
+    body: impl FnOnce(&mut Cursor, Value, &[Value]) -> Values,
+) -> Values {
+    let any = at.icmp(IntCond::Ult, start, end);
+    let run = |at: &mut Cursor| {
+        let last = do_while(at, &[&[start], carried].concat(), |at, params| {
+            let mut next = body(at, params[0], &params[1..]);
+            next.insert(0, at.add(params[0], step));
+            (at.icmp(IntCond::Ult, next[0], end), next)
+        });
+        Values::from_slice(&last[1..])
+    };
+    either(at, any, run, |_| Values::from_slice(carried))
+}
+
 /// Covers `0..count` by runs of `lanes`, and then one at a time. `body` gets the first index and the length.
 pub(super) fn for_lanes(
     at: &mut Cursor,

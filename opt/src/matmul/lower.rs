@@ -141,7 +141,7 @@ impl Stages for Output {
 }
 
 /// The bytes for the sums of some columns, from `column` on.
-fn requantize(
+pub(super) fn requantize(
     at: &mut Cursor,
     form: Matmul,
     parameters: Requantization,

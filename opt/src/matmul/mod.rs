@@ -8,13 +8,15 @@
 //! | `tiles`, `pack` | the blocked loops, and the copies that feed them |
 //! | `staged` | products whose sums pass through other code on their way from or to memory |
 //! | `tensor` | the blocked loops for the ET-SOC's tensor unit |
+//! | `shader` | the tiled kernel and the plain loops for a target with workgroups |
 //! | `control` | loops and conditionals for all of these |
 
-mod control;
+pub(crate) mod control;
 pub(crate) mod lower;
 mod pack;
 mod plan;
 pub(crate) mod recognize;
+pub(crate) mod shader;
 mod staged;
 mod tensor;
 mod tiles;
