@@ -14,6 +14,11 @@ pub struct Foreign(pub &'static str, pub &'static str, pub &'static str);
 
 pub const ET_SOC: Foreign = Foreign("riscv64-unknown-none-elf", "et-soc", "");
 
+pub const SPIRV: [Foreign; 2] = [
+    Foreign("spirv: spirv-val", "generic", ""),
+    Foreign("spirv: spirv-val", "generic", "+float16,+storage16"),
+];
+
 /// Those that every run tests.
 const ALWAYS: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "generic", ""),
@@ -24,12 +29,12 @@ const ALWAYS: &[Foreign] = &[
     Foreign("wasm32-wasip1", "generic", ""),
     Foreign("js", "generic", ""),
     Foreign("c: gcc -O0 -DHEMI_NO_FLOAT16", "generic", ""),
-    Foreign("spirv: spirv-val", "generic", ""),
-    Foreign("spirv: spirv-val", "generic", "+float16,+storage16"),
+    SPIRV[1],
 ];
 
 /// Those that `HEMI_FULL` adds.
 const FULL: &[Foreign] = &[
+    SPIRV[0],
     Foreign("aarch64-linux-gnu", "neoverse-v2", ""),
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-fullfp16"),
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-dotprod,-lse,-rcpc"),

@@ -46,7 +46,7 @@ fn a_sum_of_halves_rounds_at_every_stage() {
         assert_eq!(singles.number(0).to_string(), single.to_string());
     }
     // The executor checks the guard words around each buffer.
-    for row in foreign::targets().into_iter().filter(|row| row.arch() == "spirv") {
+    for row in foreign::SPIRV {
         for level in [Level::O0, Level::O2] {
             let compiler = &mut Compiler::new(row.target(), Options::default().level(level));
             let found = row.executor().run(compiler, module.clone(), &calls).unwrap();

@@ -267,7 +267,7 @@ fn kernels_for_other_targets_are_exact() {
         let workgroups = group.results.len().div_ceil(INVOCATIONS) as u32;
         calls.push(group.call_named(&name, INVOCATIONS).in_workgroups([workgroups, 1, 1]));
     }
-    for row in foreign::targets().into_iter().filter(|row| row.arch() == "spirv") {
+    for row in foreign::SPIRV {
         for &level in &[Level::O2, Level::O0][..1 + usize::from(foreign::is_full())] {
             let compiler = &mut compiler(row.target(), Options::default().level(level));
             for (group, outcome) in

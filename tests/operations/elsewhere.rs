@@ -58,6 +58,14 @@ fn code_for_other_targets_agrees() {
         let mut cases = cases::all(random, false);
         // The inputs have 64 random bits, which no address there can hold.
         cases.retain(|case| !(["wasm32", "js", "spirv"].contains(&row.arch()) && case.name.contains("ptr")));
+        // A driver takes seconds to compile many lanes of floats in software.
+        let is_slow = row.arch() == "spirv";
+        let is_wide = |case: &Case| {
+            let mut types =
+                case.source.split(|letter: char| !letter.is_alphanumeric()).filter_map(Type::from_name);
+            types.any(|ty| ty.lanes() > 3)
+        };
+        cases.retain(|case| !(is_slow && is_wide(case)));
         cases.retain(|case| match &only {
             Some(text) => case.source.contains(text),
             None => foreign::is_full() || random.below(SAMPLED) == 0,

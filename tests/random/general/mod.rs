@@ -92,7 +92,8 @@ fn general_programs_agree_on_other_targets() {
             Ok(executor.run(compiler, module, std::slice::from_ref(call))?.remove(0))
         })
     };
-    assert_none(foreign::targets().into_iter().flat_map(on).collect());
+    // The programs have atomics of every width, which Vulkan has not.
+    assert_none(foreign::targets().into_iter().filter(|row| row.arch() != "spirv").flat_map(on).collect());
 }
 
 #[cfg(feature = "cranelift")]
