@@ -91,8 +91,10 @@ fn code_for_each_model_runs_with_only_its_features() {
 fn code_for_other_targets_agrees() {
     use hemi::{Compiler, Datum, Type};
     for (row, index) in foreign::targets().into_iter().zip(100..) {
+        // A driver compiles slowly.
+        let seeds = if row.arch() == "spirv" { seeds_or(4, 40) } else { seeds_or(40, 400) };
         let mut source = HELPERS.to_owned();
-        let seeds = seeds_or(40, 400).map(|seed| index * 1_000_000 + seed);
+        let seeds = seeds.map(|seed| index * 1_000_000 + seed);
         let flushes = row.target().model().flushes_subnormals();
         let cases: Vec<_> =
             seeds.filter_map(|seed| Some((seed, add_program(&mut source, seed, flushes)?))).collect();
