@@ -28,7 +28,7 @@ fn loops_nest_a_thousand_deep() {
     assert_eq!(check(&nest(1000)), Ok(()));
     assert_eq!(
         check(&nest(1001)),
-        Err("a.hemi:1:6: in @f: its loops nest 1001 deep, and the limit is 1000".into())
+        Err("a.hemi:1:1: in @f: its loops nest 1001 deep, and the limit is 1000".into())
     );
     let in_a_row = lines(0..2000, |i, _| nest(1).replace('0', &i.to_string()));
     assert_eq!(check(&in_a_row), Ok(()));

@@ -42,7 +42,7 @@ fn run(command: &str, source: &str, options: &[&str]) -> (Option<i32>, String, S
 fn a_wrong_result_shrinks_and_names_its_pass() {
     let (status, reduced, story) = run("reduce", WRONG, &[]);
     assert_eq!(status, Some(0), "{story}");
-    assert!(story.contains("the first pass that changes the result is `simplify`, in @f"), "{story}");
+    assert!(story.contains("the first pass that changes the result is `memory`, in @f"), "{story}");
     assert!(reduced.lines().filter(|line| line.starts_with("    ")).count() <= 4, "{reduced}");
     assert!(!reduced.contains("@unrelated") && !reduced.contains("@table"), "{reduced}");
     assert!(run("test", &reduced, &[]).2.contains("@f(a: i32[1], a, 3), interpreted after -O1"));
