@@ -46,7 +46,7 @@ pub struct Writer {
 impl Plan {
     pub fn text(&self) -> String {
         let Plan(head, blocks) = self;
-        let mut writer = Writer { choices: head.to_vec().into_iter(), ..Writer::default() };
+        let mut writer = Writer { choices: Vec::from(*head).into_iter(), ..Writer::default() };
         let usual = [Type::I32, Type::I64, Type::F32, Type::I8, Type::I16, Type::F64, Type::F16];
         let all = Type::scalars().filter(|ty| ty.is_int() || ty.is_float());
         let types: Vec<Type> = usual.into_iter().chain(usual).chain(all).collect();
