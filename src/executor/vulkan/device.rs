@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ash::vk;
 
-use crate::{Error, Result, Target};
+use crate::{Error, Result, Target, Workgroup};
 
 /// The bytes around each buffer that must stay as they are, and their value. No device wants more alignment.
 const GUARD: usize = 256;
@@ -159,6 +159,18 @@ impl Device {
             Some(missing) => Err(Error::new(format!("{} lacks {missing}", self.name))),
             None => Ok(()),
         }
+    }
+
+    pub fn check_fits(&self, workgroup: Workgroup) -> Result<()> {
+        let (name, sizes) = (&self.name, self.limits.max_compute_work_group_size);
+        let (invocations, memory) =
+            (self.limits.max_compute_work_group_invocations, self.limits.max_compute_shared_memory_size);
+        let is_too_long = workgroup.size.iter().zip(sizes).any(|(&size, most)| size > most);
+        if is_too_long || workgroup.invocations() > invocations || workgroup.memory > memory {
+            let limits = format!("{invocations} invocations, sides of {sizes:?} and {memory} bytes");
+            return Err(Error::new(format!("a workgroup of {name} has at most {limits}")));
+        }
+        Ok(())
     }
 
     fn owner(&self) -> Owner<'_> {

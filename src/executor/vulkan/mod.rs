@@ -15,7 +15,7 @@ use crate::{Argument, Call, Compiler, Datum, Error, Linkage, Module, Outcome, Re
 pub(super) use device::Device;
 use device::Dispatch;
 
-/// Makes checked calls. An error comes with the index of its call, if it has one.
+/// Makes checked calls. `within` adds to an error the call that it belongs to.
 pub(super) fn run(
     validator: &[String],
     compiler: &mut Compiler,
@@ -25,6 +25,12 @@ pub(super) fn run(
 ) -> Result<Vec<Outcome>> {
     let device = Device::shared()?;
     device.check_has(compiler.target())?;
+    for (index, call) in calls.iter().enumerate() {
+        let workgroup = module.symbol(call.function()).and_then(|symbol| module.inner.workgroup(symbol));
+        workgroup
+            .map_or(Ok(()), |workgroup| device.check_fits(workgroup))
+            .map_err(|error| within(index, error))?;
+    }
     let mut adapters = HashMap::new();
     let calls =
         calls.iter().map(|call| adapted(&mut module, call, &mut adapters)).collect::<Result<Vec<_>>>()?;

@@ -39,7 +39,12 @@ pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData) -> Option<
             let are_numbers = c.fcmp(FloatCond::Ord, a, args[1]);
             c.select(are_numbers, number, format_of(ty).nan())
         }
-        (FMin | FMax | FMinimum | FMaximum, _) => extremum(c, opcode, data.flags, a, args[1]),
+        (FMin | FMax | FMinimum | FMaximum, _) => {
+            // Selection would hand on a subnormal that the comparison took for zero.
+            let flushes = ty.lane() == Type::F32 && target.0.flushes_subnormals();
+            let [a, b] = [a, args[1]].map(|operand| if flushes { flushed(c, operand) } else { operand });
+            extremum(c, opcode, data.flags, a, b)
+        }
         (Floor | Ceil | FTrunc | RoundEven | RoundAway, _) => round(c, opcode, a),
         _ => return None,
     })
@@ -119,6 +124,15 @@ fn fused(c: &mut Cursor, args: &[Value]) -> Value {
 pub(super) fn pick(c: &mut Cursor, cond: FloatCond, a: Value, b: Value) -> Value {
     let holds = c.fcmp(cond, a, b);
     c.select(holds, a, b)
+}
+
+/// `a`, with a subnormal as a zero of its sign.
+fn flushed(c: &mut Cursor, a: Value) -> Value {
+    let (format, bits) = (format_of(c.ty(a)), bits_of(c, a));
+    let (exponent, sign) = (c.and(bits, format.exponent_mask()), c.and(bits, format.sign()));
+    let is_tiny = c.icmp(IntCond::Eq, exponent, 0);
+    let bits = c.select(is_tiny, sign, bits);
+    c.bitcast(bits, c.ty(a))
 }
 
 fn extremum(c: &mut Cursor, opcode: Opcode, flags: Flags, a: Value, b: Value) -> Value {
