@@ -112,6 +112,11 @@ impl Model {
         self.has(Feature::Xaifet) || self.arch == Arch::Spirv
     }
 
+    /// Whether a scalar load is about as fast at any address. Elsewhere a misaligned one traps, or goes byte by byte.
+    pub fn loads_misaligned(&self) -> bool {
+        matches!(self.arch, Arch::X86_64 | Arch::Aarch64 | Arch::Wasm32)
+    }
+
     /// Whether it runs kernels. Such a target has no stack, and so no calls.
     pub fn has_workgroups(&self) -> bool {
         self.arch == Arch::Spirv

@@ -82,7 +82,8 @@ fn run_lines(module: &Module, name: &str, arrays: &[Array<'_>], sizes: &[usize])
 /// Writes a file test for each file of kernels, with the IR that clang gives for a triple.
 fn write_file_tests(triple: &str, sizes: &[usize]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
-    for path in c_files("bench/kernels") {
+    let extra = c_files("bench/kernels/extra").into_iter().filter(|_| foreign::is_full());
+    for path in c_files("bench/kernels").into_iter().chain(extra) {
         let flags = "-O2 -ffreestanding -fno-math-errno -Xclang -ffloat16-excess-precision=none -Xclang -disable-llvm-passes";
         let output = ["-S", "-emit-llvm", "-o", "-", "-target", triple];
         let ir = succeed(clang().args(flags.split(' ')).args(output).arg(&path));

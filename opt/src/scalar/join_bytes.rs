@@ -3,7 +3,7 @@
 //! Portable code reads a file's numbers that way. Each becomes one load, one byte swap, or both.
 
 use hemi_ir::{Access, Align, Cursor, Effects, Function, Inst, Opcode, Type, Value};
-use hemi_microarch::{Arch, Model, Shape};
+use hemi_microarch::{Model, Shape};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::alias::Location;
@@ -117,11 +117,7 @@ impl Finder<'_> {
                 let from = |i: usize| if data.opcode == Shl { i.checked_sub(by) } else { Some(i + by) };
                 arg(0).map(|a| std::array::from_fn(|i| *a.get(from(i)?)?))
             }
-            // Elsewhere a misaligned load is slow or is done byte by byte.
-            Load if size == 1
-                && self.fresh_loads.contains(&inst)
-                && matches!(self.model.arch, Arch::X86_64 | Arch::Aarch64 | Arch::Wasm32) =>
-            {
+            Load if size == 1 && self.fresh_loads.contains(&inst) && self.model.loads_misaligned() => {
                 Location::of(func, inst).map(|place| [Some((Source::Memory(place.base), place.offset)); 8])
             }
             _ => None,
