@@ -23,7 +23,6 @@ pub const SPIRV: [Foreign; 2] = [
 const ALWAYS: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "generic", ""),
     Foreign("aarch64-linux-gnu", "neoverse-n1", ""),
-    Foreign("riscv64-linux-gnu", "generic", ""),
     Foreign("riscv64-linux-gnu", "sifive-p670", "+zfh,+zvfh,+zicond"),
     ET_SOC,
     Foreign("wasm32-wasip1", "generic", ""),
@@ -39,6 +38,7 @@ const FULL: &[Foreign] = &[
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-fullfp16"),
     Foreign("aarch64-linux-gnu", "neoverse-n1", "-dotprod,-lse,-rcpc"),
     Foreign("aarch64-linux-gnu", "generic", "-neon"),
+    Foreign("riscv64-linux-gnu", "generic", ""),
     Foreign("riscv64-linux-gnu", "sifive-p670", ""),
     Foreign("riscv64-linux-gnu", "generic", "+v,+zvfhmin,-c"),
     Foreign("riscv64-linux-gnu", "river-rc1.f", ""),

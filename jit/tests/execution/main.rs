@@ -246,8 +246,8 @@ fn aarch64_with_bf16_and_i8mm() {
 #[test]
 fn a_feature_that_is_off_changes_no_byte() {
     let plain = model(HASWELL);
-    let (module, _) = generate(&plain, &mut Random::named("off"));
-    let sample = Module { functions: module.functions.iter().step_by(8).cloned().collect(), ..module };
+    let (mut sample, _) = generate(&plain, &mut Random::named("off"));
+    sample.functions = sample.functions.iter().step_by(8).cloned().collect();
     let bytes = |model: &Model| -> Vec<_> {
         compile(&sample, model).into_iter().map(|function| (function.code, function.constants)).collect()
     };
