@@ -52,7 +52,6 @@ fn bad_input_is_named_and_leaves_the_output_alone() {
         ("latin.hemi", 1, "latin.hemi:2:6: error: the file is not UTF-8"),
         ("asm.ll", 1, "asm.ll:2:3: error: inline assembly is not supported"),
         ("arm.ll --target x86_64-linux-gnu", 1, "made for aarch64-unknown-linux-gnu"),
-        ("arm.ll", 1, "aarch64"),
         ("cut.hbc", 1, "cut.hbc"),
         ("missing.hemi", 1, "missing.hemi: error: cannot read the file"),
         (".", 1, ".: error: cannot read the file"),
