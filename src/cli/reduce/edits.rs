@@ -147,7 +147,8 @@ fn without_unused_lines(source: &str) -> String {
     let mut counts = std::collections::HashMap::<&str, usize>::new();
     source.split(ends_name).filter(is_name).for_each(|name| *counts.entry(name).or_default() += 1);
     let is_unused = |line: &str| {
-        let declares = line.contains(" = slot ") || !(line.starts_with(' ') || line.trim_end().ends_with('{'));
+        let declares =
+            line.contains(" = slot ") || !(line.starts_with(' ') || line.trim_end().ends_with('{'));
         declares && line.split(ends_name).find(is_name).is_some_and(|name| counts[name] == 1)
     };
     let kept: String = source.split_inclusive('\n').filter(|line| !is_unused(line)).collect();
