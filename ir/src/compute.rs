@@ -1,7 +1,7 @@
 //! Kernels: functions that many invocations run at once, in workgroups.
 
+use crate::Signature;
 use crate::inst::named_enum;
-use crate::{ImmKind, Opcode, Signature};
 
 /// What makes a function a kernel: the invocations that run it together, and the memory that they share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,22 +94,5 @@ impl InvocationId {
     /// 0, 1 or 2, if it is along x, y or z.
     pub fn axis(self) -> Option<usize> {
         Some(self as usize).filter(|&index| index < InvocationId::LocalIndex as usize).map(|index| index % 3)
-    }
-}
-
-impl Opcode {
-    /// Whether only a target with workgroups has the operation.
-    pub fn needs_workgroups(self) -> bool {
-        self.waits() || matches!(self, Opcode::Invocation | Opcode::WorkgroupMemory)
-    }
-
-    /// Whether the operation is an atomic access or a fence.
-    pub fn is_atomic(self) -> bool {
-        matches!(self.imm_kind(), ImmKind::Order | ImmKind::Atomic)
-    }
-
-    /// Whether all invocations of a workgroup must reach the instruction together.
-    pub fn waits(self) -> bool {
-        matches!(self, Opcode::Barrier | Opcode::SubgroupReduce)
     }
 }

@@ -437,6 +437,7 @@ bitflags! {
 
 named_enum! {
     /// How an atomic access orders others, as in C11.
+    #[non_exhaustive]
     MemoryOrder {
         /// Atomicity alone.
         Relaxed = "relaxed",
@@ -451,8 +452,21 @@ named_enum! {
     }
 }
 
+impl MemoryOrder {
+    /// Whether later accesses stay later.
+    pub const fn acquires(self) -> bool {
+        matches!(self, MemoryOrder::Acquire | MemoryOrder::AcqRel | MemoryOrder::SeqCst)
+    }
+
+    /// Whether earlier accesses stay earlier.
+    pub const fn releases(self) -> bool {
+        matches!(self, MemoryOrder::Release | MemoryOrder::AcqRel | MemoryOrder::SeqCst)
+    }
+}
+
 named_enum! {
     /// How `atomic_update` combines memory with its operand.
+    #[non_exhaustive]
     AtomicOp {
         /// Stores the operand.
         Swap = "swap",
@@ -464,6 +478,20 @@ named_enum! {
         Or = "or",
         /// Bitwise exclusive or.
         Xor = "xor",
+    }
+}
+
+impl AtomicOp {
+    /// The operation on the old value and the operand. A swap has none.
+    #[doc(hidden)]
+    pub const fn opcode(self) -> Option<Opcode> {
+        match self {
+            AtomicOp::Swap => None,
+            AtomicOp::Add => Some(Opcode::Add),
+            AtomicOp::And => Some(Opcode::And),
+            AtomicOp::Or => Some(Opcode::Or),
+            AtomicOp::Xor => Some(Opcode::Xor),
+        }
     }
 }
 

@@ -184,6 +184,7 @@ impl Matrix {
 
 /// The parameters of requantization.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Requantization {
     /// With [`Matmul::bias`], the address of an `i32` for each column.
     pub bias: Option<Value>,
@@ -191,6 +192,13 @@ pub struct Requantization {
     pub scale: Value,
     /// The `i32` that stands for zero.
     pub zero_point: Value,
+}
+
+impl Requantization {
+    /// The parameters with these three fields.
+    pub const fn new(bias: Option<Value>, scale: Value, zero_point: Value) -> Requantization {
+        Requantization { bias, scale, zero_point }
+    }
 }
 
 /// The operands of a `matmul`, by name.

@@ -365,6 +365,21 @@ impl Opcode {
         self.row().name
     }
 
+    /// Whether only a target with workgroups has the operation.
+    pub fn needs_workgroups(self) -> bool {
+        self.waits() || matches!(self, Opcode::Invocation | Opcode::WorkgroupMemory)
+    }
+
+    /// Whether the operation is an atomic access or a fence.
+    pub fn is_atomic(self) -> bool {
+        matches!(self.imm_kind(), ImmKind::Order | ImmKind::Atomic)
+    }
+
+    /// Whether all invocations of a workgroup must reach the instruction together.
+    pub fn waits(self) -> bool {
+        matches!(self, Opcode::Barrier | Opcode::SubgroupReduce)
+    }
+
     /// How the operands and results relate.
     #[inline]
     pub fn form(self) -> Form {

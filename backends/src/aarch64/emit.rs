@@ -14,6 +14,7 @@ use crate::machine::Emitter;
 use crate::machine::allocate::{Allocated, Location};
 use crate::machine::assembler::{Assembler, BranchEncoding, Label};
 use crate::machine::code::{Bank, BlockId, Code, InstId};
+use crate::machine::common::Common;
 use crate::machine::frame::{Area, Frame};
 use crate::machine::layout::Flow;
 use crate::machine::link_frame::LinkFrame;
@@ -194,23 +195,25 @@ impl<'a> Emitter<'a, Aarch64> for Emit<'a> {
                 }
                 self.assembler.branch_two_ways(test, flow);
             }
-            Inst::Call(Some(referent)) => self.transfer(&BL, referent),
-            Inst::Call(None) => self.put(&BLR, Size::X, &[last()]),
-            Inst::TailCall(referent) => {
+            Inst::Common(Common::Call(Some(referent))) => self.transfer(&BL, referent),
+            Inst::Common(Common::Call(None)) => self.put(&BLR, Size::X, &[last()]),
+            Inst::Common(Common::TailCall(referent)) => {
                 self.frame_steps(LinkFrame::epilogue);
                 match referent {
                     Some(referent) => self.transfer(&JUMP, referent),
                     None => self.put(&BR, Size::X, &[last()]),
                 }
             }
-            Inst::Return => {
+            Inst::Common(Common::Return) => {
                 self.frame_steps(LinkFrame::epilogue);
                 self.put(&RET, Size::X, &[]);
             }
-            Inst::ThreadLocal(symbol) => self.thread_local(symbol),
-            Inst::StackAlloc(align) => self.frame_steps(|frame| frame.stack_alloc(at(0), at(1), align)),
-            Inst::StackSave => self.add(at(0), STACK, 0),
-            Inst::StackRestore => self.add(STACK, at(0), 0),
+            Inst::Common(Common::ThreadLocal(symbol)) => self.thread_local(symbol),
+            Inst::Common(Common::StackAlloc(align)) => {
+                self.frame_steps(|frame| frame.stack_alloc(at(0), at(1), align))
+            }
+            Inst::Common(Common::StackSave) => self.add(at(0), STACK, 0),
+            Inst::Common(Common::StackRestore) => self.add(STACK, at(0), 0),
             Inst::CopyBytes(bytes) => self.copy_bytes(bytes, [0, 1, 2, 3].map(at)),
             Inst::UpdateLoop(op, order, size) => self.update_loop(op, order, size, [0, 1, 2, 3].map(at)),
             Inst::SwapLoop(order, size) => self.swap_loop(order, size, [0, 1, 2, 3].map(at)),
@@ -393,7 +396,7 @@ impl Emit<'_> {
 
     fn update_loop(&mut self, op: AtomicOp, order: MemoryOrder, size: Size, registers: [u8; 4]) {
         let [old, mut new, address, operand] = registers.map(u32::from);
-        let [acquires, releases] = acquires_and_releases(order).map(usize::from);
+        let [acquires, releases] = [order.acquires(), order.releases()].map(usize::from);
         let again = self.label_here();
         self.put(&LDXR[acquires], size, &[old, address]);
         let mut combine = |rows: &[Row; 3]| self.put(&rows[1], Size::X, &[new, old, operand, 0]);
@@ -403,6 +406,7 @@ impl Emit<'_> {
             AtomicOp::And => combine(&AND),
             AtomicOp::Or => combine(&ORR),
             AtomicOp::Xor => combine(&EOR),
+            _ => unreachable!("`{}` is not selected", op.name()),
         }
         self.put(&STXR[releases], size, &[SCRATCH.into(), new, address]);
         self.repeat_while_nonzero(SCRATCH, again);
@@ -410,7 +414,7 @@ impl Emit<'_> {
 
     fn swap_loop(&mut self, order: MemoryOrder, size: Size, registers: [u8; 4]) {
         let [old, address, expected, new] = registers.map(u32::from);
-        let [acquires, releases] = acquires_and_releases(order).map(usize::from);
+        let [acquires, releases] = [order.acquires(), order.releases()].map(usize::from);
         let (again, done) = (self.label_here(), self.assembler.new_label());
         self.put(&LDXR[acquires], size, &[old, address]);
         self.put(&CMP[1], Size::scalar(size.log.max(2)), &[old, expected, 0]);

@@ -4,8 +4,8 @@ use hemi_ir::{AtomicOp, MemoryOrder, Symbol};
 
 use super::encoding::{MAX_SLOTS, Row, Size};
 use super::immediates::Cond;
-use crate::Referent;
 use crate::machine::code::{Literal, Reg};
+use crate::machine::common::Common;
 use crate::machine::frame::Area;
 use crate::machine::select::Origin;
 
@@ -133,19 +133,7 @@ pub(crate) enum Inst {
     TableAddress(u32),
     /// Goes to the first successor if the test holds, and else to the second.
     Branch(Test),
-    /// Without a referent, the last operand is the address.
-    Call(Option<Referent>),
-    /// Frees the frame, and jumps where [`Inst::Call`] would call.
-    TailCall(Option<Referent>),
-    Return,
-    /// `result`: calls the descriptor of thread-local data for its address.
-    ThreadLocal(Symbol),
-    /// `result, bytes`: moves the stack pointer down, to a multiple of this alignment.
-    StackAlloc(u32),
-    /// `result`.
-    StackSave,
-    /// `mark`.
-    StackRestore,
+    Common(Common),
     /// `counter, byte, destination, source`: copies so many bytes in a loop.
     CopyBytes(u32),
     /// `old, new, address, operand`: repeats an exclusive load and store until the store succeeds.
@@ -154,8 +142,8 @@ pub(crate) enum Inst {
     SwapLoop(MemoryOrder, Size),
 }
 
-/// Whether an order keeps later accesses later, and whether it keeps earlier ones earlier.
-pub(super) fn acquires_and_releases(order: MemoryOrder) -> [bool; 2] {
-    use MemoryOrder::*;
-    [!matches!(order, Relaxed | Release), !matches!(order, Relaxed | Acquire)]
+impl From<Common> for Inst {
+    fn from(common: Common) -> Inst {
+        Inst::Common(common)
+    }
 }

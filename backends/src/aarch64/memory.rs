@@ -1,6 +1,6 @@
-//! Addresses, loads, stores, copies, atomics and the stack.
+//! Addresses, loads, stores, copies, fills and variable arguments.
 
-use hemi_ir::{AtomicOp, Extension, Imm, InstData, MemoryOrder, Opcode, Type, Value, ValueDef};
+use hemi_ir::{Opcode, Type, Value, ValueDef};
 use hemi_microarch::{Class, Feature};
 use smallvec::SmallVec;
 
@@ -234,77 +234,6 @@ impl Select<'_> {
         };
         let to = self.roomy_address(to);
         offsets.into_iter().for_each(|offset| self.store(to.plus(offset), source, size));
-    }
-
-    pub(super) fn fence(&mut self, order: MemoryOrder) {
-        match acquires_and_releases(order) {
-            [false, false] => self.define(&[], Traits::BARRIER),
-            [_, releases] => {
-                self.effect(if releases { &FENCE } else { &LOAD_FENCE }, Size::X, (), Traits::BARRIER)
-            }
-        }
-    }
-
-    pub(super) fn atomic_store(&mut self, pointer: Value, value: Value, order: MemoryOrder) {
-        match order {
-            MemoryOrder::Relaxed => self.store_value(pointer, value),
-            _ => self.effect(&STLR, Size::of(self.ty(value)), (value, pointer), Traits::empty()),
-        }
-        self.last_inst().traits |= Traits::BARRIER;
-    }
-
-    /// Selects an atomic access that gives what memory held.
-    pub(super) fn atomic(&mut self, data: &InstData, ty: Type) -> Reg {
-        let (Imm::Order(order) | Imm::Atomic(_, order)) = data.imm else { unreachable!("it has an order") };
-        let (size, [acquires, releases]) = (Size::of(ty), acquires_and_releases(order).map(u32::from));
-        let old = match (&data.imm, &data.args[..]) {
-            (_, &[pointer]) => match order {
-                MemoryOrder::Relaxed => self.load_from(ty, pointer),
-                MemoryOrder::Acquire if self.has(Feature::Rcpc) => self.op(&LDAPR, size, (pointer,)),
-                _ => self.op(&LDAR, size, (pointer,)),
-            },
-            (&Imm::Atomic(op, _), &[pointer, operand]) if self.has(Feature::Lse) => {
-                let (row, operand) = match op {
-                    AtomicOp::Swap => (&SWP, Arg::Value(operand)),
-                    AtomicOp::Add => (&LDADD, operand.into()),
-                    AtomicOp::And => (&LDCLR, self.op(&MVN, Size::alu(ty), (operand, 0)).into()),
-                    AtomicOp::Or => (&LDSET, operand.into()),
-                    AtomicOp::Xor => (&LDEOR, operand.into()),
-                };
-                self.op(row, size, (operand, Arg::Result, pointer, acquires, releases))
-            }
-            (&Imm::Atomic(op, _), &[pointer, operand]) => {
-                let outputs = [(); 2].map(|()| Operand::write(self.new_reg(ty)));
-                let inputs = [pointer, operand].map(|value| Operand::read_late(self.reg(value)));
-                let inst = Inst::UpdateLoop(op, order, size);
-                self.emit(inst, [outputs, inputs].as_flattened(), Traits::empty(), Cost::of(Class::Call));
-                outputs[0].reg
-            }
-            (_, &[pointer, expected, new]) if self.has(Feature::Lse) => {
-                self.op(&CAS, size, (expected, new, pointer, acquires, releases))
-            }
-            (_, args) => {
-                let inputs = [self.reg(args[0]), self.extend(args[1], Extension::Zero, 4), self.reg(args[2])];
-                let (old, [pointer, expected, new]) = (self.new_reg(ty), inputs.map(Operand::read_late));
-                let operands = [Operand::write(old), pointer, expected, new];
-                self.emit(Inst::SwapLoop(order, size), &operands, Traits::empty(), Cost::of(Class::Call));
-                old
-            }
-        };
-        self.last_inst().traits |= Traits::BARRIER;
-        self.narrowed(old, size.bits())
-    }
-
-    pub(super) fn thread_local(&mut self, symbol: Value) -> Reg {
-        let ValueDef::Symbol(symbol) = self.func.def(symbol) else { unreachable!("the operand is a symbol") };
-        let result = self.new_reg(Type::PTR);
-        self.emit(
-            Inst::ThreadLocal(symbol),
-            &[Operand::write(result).fixed(0)],
-            Traits::CALL,
-            Cost::of(Class::Call),
-        );
-        result
     }
 
     pub(super) fn save_variadic(&mut self, leftover: &[Operand], stack: u32) {

@@ -4,12 +4,13 @@
 //! |---|---|
 //! | `table`, `encoding`, `immediates` | the instructions and their encodings |
 //! | `inst`, `operands`, `constants` | instructions on virtual registers, and their operands |
-//! | `integer`, `condition`, `float`, `vector`, `resize`, `shuffle`, `interleaved`, `memory` | selection |
+//! | `integer`, `condition`, `float`, `vector`, `resize`, `shuffle`, `interleaved`, `memory`, `atomic` | selection |
 //! | `combine` | paired and post-indexed accesses |
 //! | `emit`, `prologue`, `listing` | bytes, frames and text |
 //!
 //! What is selected is listed in `hemi-microarch`, in `isa/aarch64.rs`.
 
+mod atomic;
 mod combine;
 mod condition;
 mod constants;
@@ -32,24 +33,24 @@ mod tests;
 mod vector;
 
 use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
-use hemi_microarch::{Class, Features, Model, Shape};
+use hemi_microarch::{Features, Model, Shape};
 use object::elf;
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use self::emit::PLAIN_INDEX;
 use self::encoding::Size;
 use self::inst::{Address, Base, Inst, LINK, Offset, SCRATCH, STACK, STRUCT_ADDRESS, TEMPORARY, Transfer};
 use self::prologue::ROLES;
 use self::table::{ADD, BR, UDF};
-use crate::machine::abi::{Assigner, Callee, Convention, Place, Places};
+use crate::machine::abi::{Assigner, Convention, Place, Places};
 use crate::machine::allocate::RegisterFile;
-use crate::machine::code::{Bank, BlockId, Code, Cost, Operand, Reg, Traits};
+use crate::machine::code::{Bank, BlockId, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
 use crate::object::Elf;
-use crate::{Backend, Field, Referent, RelocationKind};
+use crate::{Backend, Field, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {
     compile: machine::compile::<Aarch64>,
@@ -125,6 +126,7 @@ impl Target for Aarch64 {
         results: [ARGUMENTS, ARGUMENTS, &[]],
         returns_struct_address: false,
     };
+    const TAIL_CALL_REGISTER: u8 = TEMPORARY;
 
     fn place(assigner: &mut Assigner, params: &[Param], _: bool) -> Places {
         let ty = params[0].ty;
@@ -212,16 +214,6 @@ impl Target for Aarch64 {
         s.save_variadic(leftover, stack_bytes);
     }
 
-    fn call(s: &mut Select, callee: Callee, operands: &[Operand], _: Option<u32>) {
-        let (referent, operands) = with_callee(callee, operands, Operand::read);
-        s.emit(Inst::Call(referent), &operands, Traits::CALL, Cost::of(Class::Call));
-    }
-
-    fn tail_call(s: &mut Select, callee: Callee, operands: &[Operand], _: Option<u32>) {
-        let (referent, operands) = with_callee(callee, operands, |reg| Operand::read(reg).fixed(TEMPORARY));
-        s.emit(Inst::TailCall(referent), &operands, Traits::BARRIER, Cost::of(Class::Branch));
-    }
-
     fn branch(s: &mut Select, condition: Value) {
         s.enter(Type::I64);
         s.branch(condition);
@@ -243,28 +235,12 @@ impl Target for Aarch64 {
         s.effect(&BR, Size::X, (target,), Traits::KEPT);
     }
 
-    fn return_with(s: &mut Select, results: &[Operand]) {
-        s.emit(Inst::Return, results, Traits::KEPT, Cost::of(Class::Branch));
-    }
-
     fn trap(s: &mut Select) {
         s.effect(&UDF, Size::X, (), Traits::KEPT);
     }
 
     fn refine(code: &mut Code<Inst>) {
         combine::combine_accesses(code);
-    }
-}
-
-/// What a call names, and its operands. `address` makes the one for an indirect callee.
-fn with_callee(
-    callee: Callee,
-    operands: &[Operand],
-    address: fn(Reg) -> Operand,
-) -> (Option<Referent>, SmallVec<[Operand; 16]>) {
-    match callee {
-        Callee::Direct(referent) => (Some(referent), operands.into()),
-        Callee::Indirect(reg) => (None, operands.iter().copied().chain([address(reg)]).collect()),
     }
 }
 
@@ -321,9 +297,5 @@ impl Select<'_> {
             (Fence, _, &Imm::Order(order)) => self.fence(order),
             (opcode, ..) => unreachable!("`{opcode}` is not legal"),
         }
-    }
-
-    fn stack_op(&mut self, data: &InstData) -> Reg {
-        self.move_stack(data, Inst::StackAlloc, Inst::StackSave, Inst::StackRestore)
     }
 }

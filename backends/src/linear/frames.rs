@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use hemi_ir::{
-    Access, Align, AtomicOp, Cursor, Extension, Flags, Function, Imm, Inst, InstData, IntCond, Loc, Opcode,
-    Param, Passing, SecondaryMap, Signature, Slot, SlotData, Symbols, Type, Value, ValueDef,
+    Access, Align, Cursor, Extension, Flags, Function, Imm, Inst, InstData, IntCond, Loc, Opcode, Param,
+    Passing, SecondaryMap, Signature, Slot, SlotData, Symbols, Type, Value, ValueDef,
 };
 
 use crate::Error;
@@ -86,13 +86,7 @@ impl Lowering {
             (AtomicStore, _) => return store(c, data.args[1]),
             (_, &Imm::Atomic(update, _)) => {
                 let (old, operand) = (old(c), data.args[1]);
-                let new = match update {
-                    AtomicOp::Swap => operand,
-                    AtomicOp::Add => c.add(old, operand),
-                    AtomicOp::And => c.and(old, operand),
-                    AtomicOp::Or => c.or(old, operand),
-                    AtomicOp::Xor => c.xor(old, operand),
-                };
+                let new = update.opcode().map_or(operand, |opcode| c.binary(opcode, old, operand));
                 store(c, new);
                 old
             }

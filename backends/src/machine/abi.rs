@@ -248,7 +248,7 @@ pub(super) fn return_values<T: Target>(s: &mut Selector<T>, values: &[Value]) {
     let struct_address =
         s.returns.struct_slot.map(|slot| T::load_stack(s, Type::PTR, slot, 0)).or(s.returns.struct_address);
     operands.extend(struct_address.map(|reg| Operand::read(reg).fixed(T::CONVENTION.results[0][0])));
-    T::return_with(s, &operands);
+    s.append_return(&operands);
 }
 
 /// Whether a call's results are returned at once, if only after jumps.
@@ -316,7 +316,11 @@ pub(super) fn select_tail_call<T: Target>(s: &mut Selector<T>, inst: Inst) -> Re
         return refuse("it needs more of the stack than the caller's own arguments take");
     }
     let operands = pass(s, args, &signature.params, &layout.params, Area::Incoming);
-    T::tail_call(s, callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
+    s.append_tail_call(
+        callee,
+        &operands,
+        signature.fixed_params.map(|_| layout.after_params.taken[1] as u32),
+    );
     // The blocks that would have returned the results are still selected, though nothing reaches them.
     for result in func.results(inst) {
         let reg = s.new_reg(func.ty(result));
@@ -351,7 +355,7 @@ pub(super) fn select_call<T: Target>(s: &mut Selector<T>, inst: Inst) {
             operands.push(Operand::write(carrier(s, bank, func.ty(result))).fixed(number));
         }
     }
-    T::call(s, callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
+    s.append_call(callee, &operands, signature.fixed_params.map(|_| layout.after_params.taken[1] as u32));
     let mut in_registers = operands[inputs..].iter();
     for ((result, param), &place) in func.results(inst).zip(&signature.results).zip(&layout.results) {
         let reg = match place {
@@ -380,6 +384,6 @@ pub(crate) fn call_library<T: Target>(
     }
     let reg = s.new_reg(result);
     operands.push(Operand::write(reg).fixed(T::CONVENTION.results[s.bank(result) as usize][0]));
-    T::call(s, Callee::Direct(Referent::Library(name)), &operands, None);
+    s.append_call(Callee::Direct(Referent::Library(name)), &operands, None);
     reg
 }

@@ -1,11 +1,10 @@
 //! What every target asks of a value before it picks instructions.
 
-use hemi_ir::{Imm, InstData, Linkage, Opcode, Symbol, Type, Value, ValueDef, sign_extend};
-use hemi_microarch::Class;
+use hemi_ir::{Imm, Linkage, Opcode, Symbol, Value, ValueDef, sign_extend};
 use smallvec::SmallVec;
 
 use super::Target;
-use super::code::{Bank, Cost, Operand, Reg, Traits};
+use super::code::{Bank, Reg};
 use super::select::Selector;
 
 /// Through how many values the origin of a pointer is sought.
@@ -90,28 +89,6 @@ impl<T: Target> Selector<'_, T> {
         let keeps =
             |&[_, mask]: &[Value; 2]| self.integer(mask).is_some_and(|mask| mask as u32 & needed == needed);
         self.func.operands_of(Opcode::And, count).filter(keeps).map_or(count, |[count, _]| count)
-    }
-
-    /// Selects an instruction that moves or reads the stack pointer, as one of three of the target.
-    pub(crate) fn move_stack(
-        &mut self,
-        data: &InstData,
-        alloc: fn(u32) -> T::Inst,
-        save: T::Inst,
-        restore: T::Inst,
-    ) -> Reg {
-        self.code.needs.dynamic = true;
-        let result = self.new_reg(Type::PTR);
-        let (inst, operands): (_, &[Operand]) = match (data.opcode, &data.imm) {
-            (Opcode::StackSave, _) => (save, &[Operand::write(result)]),
-            (_, Imm::Align(align)) => (
-                alloc(align.bytes() as u32),
-                &[Operand::write(result), Operand::read_late(self.reg(data.args[0]))],
-            ),
-            _ => (restore, &[Operand::read(self.reg(data.args[0]))]),
-        };
-        self.emit(inst, operands, Traits::BARRIER | Traits::FRAME, Cost::of(Class::IntAlu));
-        result
     }
 
     /// What the few edges into its block pass for a parameter. The entry's get none.

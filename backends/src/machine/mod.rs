@@ -17,6 +17,7 @@ pub(crate) mod allocate;
 pub(crate) mod assembler;
 pub(crate) mod carried;
 pub(crate) mod code;
+pub(crate) mod common;
 mod constants;
 mod facts;
 mod folding;
@@ -33,10 +34,11 @@ mod twice;
 use hemi_ir::{Extension, Function, IntCond, Loc, Param, Symbols, Type, Value};
 use hemi_microarch::{Features, Model};
 
-use self::abi::{Assigner, Callee, Convention, Places};
+use self::abi::{Assigner, Convention, Places};
 use self::allocate::{Allocated, Location, RegisterFile};
 use self::assembler::{Assembler, BranchEncoding};
 use self::code::{Bank, BlockId, Code, InstId, Operand, Reg};
+use self::common::Common;
 use self::frame::{Area, Frame, FrameNeeds};
 use self::layout::Flow;
 use self::select::Selector;
@@ -48,7 +50,7 @@ use crate::{CompiledFunction, Error, Options, Remark};
 /// The functions that take a [`Selector`] append instructions to its current block.
 pub(crate) trait Target: Sized {
     /// An instruction, without its register operands.
-    type Inst: Clone;
+    type Inst: Clone + From<Common>;
     /// What the target remembers while it selects a function.
     type State;
     /// What encodes a function.
@@ -56,6 +58,8 @@ pub(crate) trait Target: Sized {
 
     /// The C calling convention.
     const CONVENTION: Convention;
+    /// The register for the address of an indirect tail call. It is not preserved, and passes no argument.
+    const TAIL_CALL_REGISTER: u8;
 
     /// A type for each bank whose registers may hold variable arguments.
     const VARIADIC_TYPES: &[Type] = &[Type::I64, Type::F64];
@@ -107,11 +111,10 @@ pub(crate) trait Target: Sized {
     fn copy_argument(s: &mut Selector<Self>, offset: u32, source: Value, bytes: u32);
     /// Keeps the argument registers that the fixed parameters left over, for `va_start`.
     fn save_variadic(s: &mut Selector<Self>, leftover: &[Operand], stack_bytes: u32);
-    /// Calls a function. A variadic one is told how many vector registers hold arguments.
-    fn call(s: &mut Selector<Self>, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>);
-
-    /// Ends the block: it frees the frame, and jumps to a function.
-    fn tail_call(s: &mut Selector<Self>, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>);
+    /// The operand that tells a variadic callee how many vector registers hold arguments, if the convention has one.
+    fn count_vector_arguments(_: &mut Selector<Self>, _count: u32) -> Option<Operand> {
+        None
+    }
 
     /// Ends the block: it goes to its first successor if the `bool` is true, and else to its second.
     fn branch(s: &mut Selector<Self>, condition: Value);
@@ -121,8 +124,6 @@ pub(crate) trait Target: Sized {
     fn subtract(s: &mut Selector<Self>, reg: Reg, constant: i64) -> Reg;
     /// Ends the block: it goes to the successor that entry `index` of one of [`Code::tables`] names.
     fn jump_through_table(s: &mut Selector<Self>, index: Reg, table: u32);
-    /// Ends the block with a return of these registers.
-    fn return_with(s: &mut Selector<Self>, results: &[Operand]);
     /// Ends the block with an instruction that stops the program.
     fn trap(s: &mut Selector<Self>);
 

@@ -24,12 +24,6 @@ fn order_of(data: &InstData) -> MemoryOrder {
     }
 }
 
-/// Whether an order acquires, and whether it releases.
-fn sides(order: MemoryOrder) -> (bool, bool) {
-    use MemoryOrder::*;
-    (matches!(order, Acquire | AcqRel | SeqCst), matches!(order, Release | AcqRel | SeqCst))
-}
-
 impl Select<'_> {
     fn fence_if(&mut self, is_needed: bool, before: i32, after: i32) {
         match is_needed {
@@ -39,7 +33,7 @@ impl Select<'_> {
     }
 
     pub(super) fn fence(&mut self, data: &InstData) {
-        let (acquires, releases) = sides(order_of(data));
+        let (acquires, releases) = (order_of(data).acquires(), order_of(data).releases());
         self.fence_if(
             acquires || releases,
             if releases { BOTH } else { READS },
@@ -50,7 +44,8 @@ impl Select<'_> {
     /// Selects an atomic access to a value of type `ty`, and gives what memory held.
     pub(super) fn atomic(&mut self, data: &InstData, ty: Type) -> Reg {
         let order = order_of(data);
-        let ((acquires, releases), is_total) = (sides(order), order == MemoryOrder::SeqCst);
+        let (acquires, releases, is_total) =
+            (order.acquires(), order.releases(), order == MemoryOrder::SeqCst);
         if self.is_packed() {
             self.fence_if(releases, BOTH, BOTH);
             let old = self.update(data, ty, 0);

@@ -14,6 +14,7 @@ use crate::machine::Emitter;
 use crate::machine::allocate::{Allocated, Location};
 use crate::machine::assembler::Assembler;
 use crate::machine::code::{Bank, BlockId, Code, InstId};
+use crate::machine::common::Common;
 use crate::machine::frame::{Area, Frame, MAX_LATE_FRAME_BYTES};
 use crate::machine::layout::Flow;
 use crate::machine::link_frame::{FrameStep, FrameSteps, LinkFrame, PAGE, Saved};
@@ -124,20 +125,20 @@ impl<'a> Emitter<'a, Riscv> for Emit<'a> {
                 self.copy(result.bank, result.bytes.into(), at[2], at[0]);
                 self.assembler.bind(skip);
             }
-            Kind::Call(Some(referent)) => self.transfer(RA, RA, referent),
-            Kind::Call(None) => put!(self, JALR, RA, 0, operand(at.len() - 1)),
-            Kind::TailCall(referent) => {
+            Kind::Common(Common::Call(Some(referent))) => self.transfer(RA, RA, referent),
+            Kind::Common(Common::Call(None)) => put!(self, JALR, RA, 0, operand(at.len() - 1)),
+            Kind::Common(Common::TailCall(referent)) => {
                 self.epilogue();
                 match referent {
                     Some(referent) => self.transfer(ZERO, T1, referent),
                     None => put!(self, JALR, ZERO, 0, T1),
                 }
             }
-            Kind::Return => {
+            Kind::Common(Common::Return) => {
                 self.epilogue();
                 put!(self, JALR, ZERO, 0, RA);
             }
-            Kind::ThreadLocal(symbol) => {
+            Kind::Common(Common::ThreadLocal(symbol)) => {
                 self.access_relative(
                     &ADDI[0],
                     A0,
@@ -145,9 +146,11 @@ impl<'a> Emitter<'a, Riscv> for Emit<'a> {
                 );
                 self.transfer(RA, RA, Referent::Library("__tls_get_addr"));
             }
-            Kind::StackAlloc(align) => {
+            Kind::Common(Common::StackAlloc(align)) => {
                 self.frame_steps(self.frame.stack_alloc(operand(0), operand(1), align))
             }
+            Kind::Common(Common::StackSave) => put!(self, ADDI[0], operand(0), SP),
+            Kind::Common(Common::StackRestore) => put!(self, ADDI[0], SP, operand(0)),
             Kind::Tensor(form) => self.tensor(form, operand),
             Kind::CopyBytes => self.copy_bytes(operand(0), operand(1), operand(4)),
             Kind::AtomicLoop { op, is_word, ordering } => self.atomic_loop(op, is_word, ordering, at),

@@ -4,8 +4,8 @@ use hemi_ir::{AtomicOp, Matmul, Symbol};
 
 use super::encoding::{MAX_FIELDS, Row};
 use super::setting::Need;
-use crate::Referent;
 use crate::machine::code::Literal;
+use crate::machine::common::Common;
 use crate::machine::frame::Area;
 
 pub(super) const ZERO: u8 = 0;
@@ -85,15 +85,7 @@ pub(super) enum Kind {
     Branch(Test<Slot>),
     /// `result, old, new`: branches around a copy of `new` unless the test holds.
     CopyIf(Test<Slot>),
-    /// Without a referent, the last operand is the address.
-    Call(Option<Referent>),
-    /// Frees the frame, and jumps where [`Kind::Call`] would call.
-    TailCall(Option<Referent>),
-    Return,
-    /// `result`: calls the C library for the address of thread-local data.
-    ThreadLocal(Symbol),
-    /// `result, bytes`: moves the stack pointer down, to a multiple of this alignment.
-    StackAlloc(u32),
+    Common(Common),
     /// `to, from, end` as it leaves them, and then as it finds them: copies bytes until `from` is `end`.
     CopyBytes,
     /// `old, scratch, address, operand, mask`, and `expected` if there is no operation: replaces the bits of
@@ -105,4 +97,11 @@ pub(super) enum Kind {
     },
     /// Multiplies a tile on the ET-SOC's tensor unit. Its operands are those that `tensor` gives it.
     Tensor(Matmul),
+}
+
+impl From<Common> for Inst {
+    fn from(common: Common) -> Inst {
+        let is_call = matches!(common, Common::Call(_) | Common::ThreadLocal(_));
+        Inst { kind: Kind::Common(common), need: if is_call { Need::Forgets } else { Need::Nothing } }
+    }
 }

@@ -1,13 +1,13 @@
-//! Addresses, loads, stores, copies and the stack.
+//! Addresses, loads, stores, copies and fills.
 
-use hemi_ir::{Access, Imm, InstData, Opcode, Type, Value, ValueDef};
+use hemi_ir::{Access, Opcode, Type, Value, ValueDef};
 use hemi_microarch::{Class, Feature};
 use smallvec::SmallVec;
 
 use super::Select;
 use super::encoding::Row;
 use super::float::format;
-use super::inst::{A0, Base, Kind, SP};
+use super::inst::{Base, Kind};
 use super::operands::{Arg, Operands, slot, takes};
 use super::setting::{Need, Setting};
 use super::table::*;
@@ -280,26 +280,5 @@ impl Select<'_> {
             let address = self.reg(pointer);
             self.effect(&PREFETCH, Need::Nothing, (0, address), Traits::KEPT);
         }
-    }
-
-    /// Selects a `stack_alloc` or a `stack_save`.
-    pub(super) fn stack_value(&mut self, data: &InstData) -> Reg {
-        self.code.needs.dynamic = true;
-        let traits = Traits::BARRIER | Traits::FRAME;
-        let Imm::Align(align) = data.imm else {
-            return self.value(&ADDI[0], Need::Nothing, Type::PTR, (i64::from(SP),), traits);
-        };
-        let result = self.new_reg(Type::PTR);
-        let operands = [Operand::write(result), Operand::read(self.reg(data.args[0]))];
-        self.pseudo(Kind::StackAlloc(align.bytes() as u32), Need::Nothing, &operands, traits, Class::IntAlu);
-        result
-    }
-
-    pub(super) fn thread_local(&mut self, symbol: Value) -> Reg {
-        let ValueDef::Symbol(symbol) = self.func.def(symbol) else { unreachable!("the operand is a symbol") };
-        let result = self.new_reg(Type::PTR);
-        let operands = [Operand::write(result).fixed(A0)];
-        self.pseudo(Kind::ThreadLocal(symbol), Need::Forgets, &operands, Traits::CALL, Class::Call);
-        result
     }
 }

@@ -39,18 +39,18 @@ use hemi_ir::{
     Extension, Flags, Function, Imm, InstData, IntCond, Opcode, Param, Passing, SecondaryMap, Symbols, Type,
     Value,
 };
-use hemi_microarch::{Class, Feature, Features, Model, Shape};
+use hemi_microarch::{Feature, Features, Model, Shape};
 use object::elf;
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use self::condition::Relation;
-use self::inst::{Base, Inst, Kind, RA, S0, S1, SCRATCH, SP, T0, T1};
+use self::inst::{Base, Inst, RA, S0, S1, SCRATCH, SP, T0, T1};
 use self::memory::Address;
 use self::operands::Arg;
 use self::setting::Need;
 use self::table::*;
-use crate::machine::abi::{Assigner, Callee, Convention, Place, Places};
+use crate::machine::abi::{Assigner, Convention, Place, Places};
 use crate::machine::allocate::RegisterFile;
 use crate::machine::code::{Bank, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
@@ -165,6 +165,7 @@ impl Target for Riscv {
 
     const CONVENTION: Convention =
         Convention { params: REGISTERS, results: REGISTERS, returns_struct_address: false };
+    const TAIL_CALL_REGISTER: u8 = T1;
     const VARIADIC_TYPES: &[Type] = &[Type::I64];
 
     fn place(assigner: &mut Assigner, params: &[Param], variadic: bool) -> Places {
@@ -302,16 +303,6 @@ impl Target for Riscv {
         s.state.variadic = Some(Address::on_stack(start.0, start.1));
     }
 
-    fn call(s: &mut Select, callee: Callee, operands: &[Operand], _: Option<u32>) {
-        let (referent, operands) = call_operands(callee, operands, Operand::read);
-        s.pseudo(Kind::Call(referent), Need::Forgets, &operands, Traits::CALL, Class::Call);
-    }
-
-    fn tail_call(s: &mut Select, callee: Callee, operands: &[Operand], _: Option<u32>) {
-        let (referent, operands) = call_operands(callee, operands, |reg| Operand::read(reg).fixed(T1));
-        s.pseudo(Kind::TailCall(referent), Need::Nothing, &operands, Traits::BARRIER, Class::Branch);
-    }
-
     fn branch(s: &mut Select, condition: Value) {
         let relation = s.relation(condition);
         s.branch_if(relation);
@@ -333,10 +324,6 @@ impl Target for Riscv {
         s.effect(&JALR, Need::Nothing, (0, 0, target), Traits::KEPT);
     }
 
-    fn return_with(s: &mut Select, results: &[Operand]) {
-        s.pseudo(Kind::Return, Need::Nothing, results, Traits::KEPT, Class::Branch);
-    }
-
     fn trap(s: &mut Select) {
         s.effect(&UNIMP, Need::Nothing, (), Traits::KEPT);
     }
@@ -346,22 +333,6 @@ impl Target for Riscv {
     fn arrange(code: &mut Code<Inst>) {
         if code.needs.vector_bytes > 0 {
             setting::look_ahead(code);
-        }
-    }
-}
-
-/// What a call names, and its operands. `address` makes the one for an indirect callee.
-fn call_operands(
-    callee: Callee,
-    operands: &[Operand],
-    address: fn(Reg) -> Operand,
-) -> (Option<crate::Referent>, SmallVec<[Operand; 16]>) {
-    let mut operands = SmallVec::from_slice(operands);
-    match callee {
-        Callee::Direct(referent) => (Some(referent), operands),
-        Callee::Indirect(reg) => {
-            operands.push(address(reg));
-            (None, operands)
         }
     }
 }
@@ -396,7 +367,7 @@ impl Select<'_> {
                 self.convert(data.opcode, a, ty)
             }
             (ThreadLocal, &[symbol], _) => self.thread_local(symbol),
-            (StackAlloc | StackSave, ..) => self.stack_value(data),
+            (StackAlloc | StackSave, ..) => self.stack_op(data),
             (AtomicLoad | AtomicUpdate | CompareSwap, ..) => self.atomic(data, ty),
             _ if ty.is_float() => self.float_op(data, ty),
             _ => self.integer_op(data, ty),
@@ -420,11 +391,7 @@ impl Select<'_> {
                 let (start, list) = (self.address_in_register(start), self.address(list));
                 self.store(Type::PTR, list, start.into(), true);
             }
-            (StackRestore, &[mark], _) => {
-                self.code.needs.dynamic = true;
-                let mark = self.reg(mark);
-                self.effect(&ADDI[0], Need::Nothing, (i64::from(SP), mark), Traits::BARRIER | Traits::FRAME);
-            }
+            (StackRestore, ..) => _ = self.stack_op(data),
             (AtomicStore, &[_, value], _) => _ = self.atomic(data, self.ty(value)),
             (Fence, ..) => self.fence(data),
             (Matmul, ..) if let Imm::Matmul(form) = data.imm => self.tile(data, form),

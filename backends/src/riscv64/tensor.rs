@@ -117,7 +117,7 @@ impl Select<'_> {
     }
 
     /// The address of three lines: the biases, the scales, and copies of the zero point.
-    fn parameter_lines(&mut self, Requantization { bias, scale, zero_point }: Requantization) -> Reg {
+    fn parameter_lines(&mut self, Requantization { bias, scale, zero_point, .. }: Requantization) -> Reg {
         let area = self.code.needs.new_slot(3 * LINE as u32, LINE as u32);
         let arrays = [bias.expect("a tile has biases"), scale].map(|array| self.reg(array));
         let zero_point = self.reg(zero_point);

@@ -235,11 +235,11 @@ impl Entry<'_> {
     /// The operand for an order. Vulkan has nothing stronger than to acquire and release.
     pub fn semantics(&mut self, order: MemoryOrder) -> Word {
         let memory = MemorySemantics::UNIFORM_MEMORY | MemorySemantics::WORKGROUP_MEMORY;
-        let semantics = match order {
-            MemoryOrder::Relaxed => MemorySemantics::empty(),
-            MemoryOrder::Acquire => MemorySemantics::ACQUIRE | memory,
-            MemoryOrder::Release => MemorySemantics::RELEASE | memory,
-            MemoryOrder::AcqRel | MemoryOrder::SeqCst => MemorySemantics::ACQUIRE_RELEASE | memory,
+        let semantics = match (order.acquires(), order.releases()) {
+            (false, false) => MemorySemantics::empty(),
+            (true, false) => MemorySemantics::ACQUIRE | memory,
+            (false, true) => MemorySemantics::RELEASE | memory,
+            (true, true) => MemorySemantics::ACQUIRE_RELEASE | memory,
         };
         self.out.word(semantics.bits())
     }
@@ -265,6 +265,7 @@ impl Entry<'_> {
             AtomicOp::And => (Op::AtomicAnd, Some(Op::BitwiseAnd)),
             AtomicOp::Or => (Op::AtomicOr, Some(Op::BitwiseOr)),
             AtomicOp::Xor => (Op::AtomicXor, Some(Op::BitwiseXor)),
+            _ => unreachable!("`{}` is not selected", update.name()),
         };
         if let Some(first) = self.shared(place, pointer, order) {
             return self.op(atomic, Kind::U32, &[&first[..], &[operand]].concat());
@@ -283,8 +284,8 @@ impl Entry<'_> {
         order: MemoryOrder,
     ) -> Word {
         if let Some(first) = self.shared(place, pointer, order) {
-            let acquires = !matches!(order, MemoryOrder::Relaxed | MemoryOrder::Release);
-            let failing = self.semantics(if acquires { MemoryOrder::Acquire } else { MemoryOrder::Relaxed });
+            let failing =
+                self.semantics(if order.acquires() { MemoryOrder::Acquire } else { MemoryOrder::Relaxed });
             return self.op(
                 Op::AtomicCompareExchange,
                 Kind::U32,

@@ -13,6 +13,7 @@ use crate::machine::Emitter;
 use crate::machine::allocate::{Allocated, Location, Step};
 use crate::machine::assembler::{Assembler, BranchEncoding, Label};
 use crate::machine::code::{Bank, BlockId, Code, InstId, Literal, Op};
+use crate::machine::common::Common;
 use crate::machine::frame::{Area, Frame};
 use crate::machine::layout::Flow;
 use crate::{Field, Piece, Referent, RelocationKind};
@@ -159,25 +160,29 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
                 self.copy(result.bank, result.bytes.into(), at[2], at[0]);
                 self.assembler.bind(skip);
             }
-            Inst::Call(Some(referent)) => self.transfer(CALL, referent),
-            Inst::TailCall(referent) => {
+            Inst::Common(Common::Call(Some(referent))) => self.transfer(CALL, referent),
+            Inst::Common(Common::TailCall(referent)) => {
                 self.tear_down_frame();
                 match referent {
                     Some(referent) => self.transfer(JUMP, referent),
                     None => self.raw(Instruction::with1(Opcode::Jmp_rm64, integer(at[at.len() - 1], 8))),
                 }
             }
-            Inst::Call(None) => self.raw(Instruction::with1(Opcode::Call_rm64, integer(at[at.len() - 1], 8))),
-            Inst::Return => {
+            Inst::Common(Common::Call(None)) => {
+                self.raw(Instruction::with1(Opcode::Call_rm64, integer(at[at.len() - 1], 8)))
+            }
+            Inst::Common(Common::Return) => {
                 self.tear_down_frame();
                 self.raw(Ok(Instruction::with(Opcode::Retnq)));
             }
-            Inst::ThreadLocal(symbol) => self.thread_local(symbol),
-            Inst::StackAlloc(align) => self.stack_alloc(integer(at[0], 8), integer(at[1], 8), align),
-            Inst::StackSave => {
+            Inst::Common(Common::ThreadLocal(symbol)) => self.thread_local(symbol),
+            Inst::Common(Common::StackAlloc(align)) => {
+                self.stack_alloc(integer(at[0], 8), integer(at[1], 8), align)
+            }
+            Inst::Common(Common::StackSave) => {
                 self.raw(Instruction::with2(Opcode::Mov_r64_rm64, integer(at[0], 8), Register::RSP))
             }
-            Inst::StackRestore => {
+            Inst::Common(Common::StackRestore) => {
                 self.raw(Instruction::with2(Opcode::Mov_r64_rm64, Register::RSP, integer(at[0], 8)))
             }
             Inst::CopyBytes => self.raw(Instruction::with_rep_movsb(64)),
@@ -398,7 +403,7 @@ impl Emit<'_> {
             AtomicOp::And => Opcode::And_r64_rm64,
             AtomicOp::Or => Opcode::Or_r64_rm64,
             AtomicOp::Xor => Opcode::Xor_r64_rm64,
-            AtomicOp::Swap | AtomicOp::Add => unreachable!("`{}` is one instruction", op.name()),
+            _ => unreachable!("`{}` is one instruction", op.name()),
         };
         self.raw(Instruction::with2(load, integer(old, bytes), memory));
         let again = self.assembler.new_label();
@@ -431,10 +436,12 @@ fn exits_with_dirty_vectors(code: &Code<Inst>, allocated: &Allocated) -> EntityS
                 Step::Copy { bytes, .. } => dirty |= bytes > 16,
                 Step::Inst(inst, _) => {
                     let (leaves, may_pass) = match code.insts[inst].op {
-                        Op::Machine(Inst::Call(Some(Referent::Library(_))) | Inst::ThreadLocal(_)) => {
-                            (true, false)
+                        Op::Machine(Inst::Common(
+                            Common::Call(Some(Referent::Library(_))) | Common::ThreadLocal(_),
+                        )) => (true, false),
+                        Op::Machine(Inst::Common(Common::Call(_) | Common::TailCall(_) | Common::Return)) => {
+                            (true, true)
                         }
-                        Op::Machine(Inst::Call(_) | Inst::TailCall(_) | Inst::Return) => (true, true),
                         _ => (false, true),
                     };
                     let reads_wide = may_pass && code.uses(inst).any(wide);

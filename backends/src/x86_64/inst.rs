@@ -3,8 +3,8 @@
 use hemi_ir::{AtomicOp, IntCond, Symbol};
 
 use super::encoding::Encoding;
-use crate::Referent;
 use crate::machine::code::{Literal, Reg};
+use crate::machine::common::Common;
 use crate::machine::frame::Area;
 
 pub(super) const RAX: u8 = 0;
@@ -128,21 +128,15 @@ pub(crate) enum Inst {
     Branch(Test),
     /// `result, old, new`: branches around a copy of `new` unless the test holds.
     CopyIf(Test),
-    /// Without a referent, the last operand is the address.
-    Call(Option<Referent>),
-    /// Frees the frame, and jumps where [`Inst::Call`] would call.
-    TailCall(Option<Referent>),
-    Return,
-    /// `result`: calls the C library for the address of thread-local data.
-    ThreadLocal(Symbol),
-    /// `result, bytes`: moves the stack pointer down, to a multiple of this alignment.
-    StackAlloc(u32),
-    /// `result`.
-    StackSave,
-    /// `mark`.
-    StackRestore,
+    Common(Common),
     /// `rep movsb`.
     CopyBytes,
     /// `old, scratch, address, operand`: repeats `cmpxchg` of so many bytes until it succeeds.
     AtomicLoop(AtomicOp, u8),
+}
+
+impl From<Common> for Inst {
+    fn from(common: Common) -> Inst {
+        Inst::Common(common)
+    }
 }

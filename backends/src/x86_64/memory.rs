@@ -1,6 +1,6 @@
-//! Loads, stores, copies, atomics and the stack.
+//! Loads, stores, copies, atomics and variable arguments.
 
-use hemi_ir::{AtomicOp, Extension, Imm, InstData, MemoryOrder, Opcode, Type, Value, ValueDef};
+use hemi_ir::{AtomicOp, Extension, Imm, InstData, MemoryOrder, Opcode, Type, Value};
 use hemi_microarch::{Class, Feature};
 use smallvec::SmallVec;
 
@@ -265,22 +265,6 @@ impl Select<'_> {
             }
         }
         old
-    }
-
-    pub(super) fn stack_op(&mut self, data: &InstData) -> Reg {
-        self.move_stack(data, Inst::StackAlloc, Inst::StackSave, Inst::StackRestore)
-    }
-
-    pub(super) fn thread_local(&mut self, symbol: Value) -> Reg {
-        let ValueDef::Symbol(symbol) = self.func.def(symbol) else { unreachable!("the operand is a symbol") };
-        let result = self.new_reg(Type::PTR);
-        self.emit(
-            Inst::ThreadLocal(symbol),
-            &[Operand::write(result).fixed(RAX)],
-            Traits::CALL,
-            Cost::of(Class::Call),
-        );
-        result
     }
 
     pub(super) fn save_variadic(&mut self, leftover: &[Operand], stack: u32) {

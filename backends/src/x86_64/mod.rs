@@ -30,24 +30,24 @@ mod table;
 mod vector;
 
 use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
-use hemi_microarch::{Class, Feature, Features, Model, Shape};
+use hemi_microarch::{Feature, Features, Model, Shape};
 use iced_x86::Mnemonic;
 use object::elf;
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use self::encoding::FeatureBits;
 use self::inst::{Address, Base, Inst, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use self::operands::Request;
 use self::table::*;
-use crate::machine::abi::{Assigner, Callee, Convention, Places};
+use crate::machine::abi::{Assigner, Convention, Places};
 use crate::machine::allocate::RegisterFile;
-use crate::machine::code::{Bank, BlockId, Code, Cost, Operand, Reg, Traits};
+use crate::machine::code::{Bank, BlockId, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
 use crate::object::Elf;
-use crate::{Backend, Referent, RelocationKind};
+use crate::{Backend, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {
     compile: machine::compile::<X86>,
@@ -117,6 +117,7 @@ impl Target for X86 {
         results: [&[RAX, RDX, RCX, RSI, RDI, 8], &[0, 1, 2, 3, 4, 5, 6, 7], &[]],
         returns_struct_address: true,
     };
+    const TAIL_CALL_REGISTER: u8 = R11;
 
     fn place(assigner: &mut Assigner, params: &[Param], variadic: bool) -> Places {
         let (param, bytes) = (params[0], params[0].ty.bytes());
@@ -206,15 +207,8 @@ impl Target for X86 {
         s.save_variadic(leftover, stack_bytes);
     }
 
-    fn call(s: &mut Select, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>) {
-        let (referent, operands) = s.call_operands(callee, operands, variadic_vectors, Operand::read);
-        s.emit(Inst::Call(referent), &operands, Traits::CALL, Cost::of(Class::Call));
-    }
-
-    fn tail_call(s: &mut Select, callee: Callee, operands: &[Operand], variadic_vectors: Option<u32>) {
-        let (referent, operands) =
-            s.call_operands(callee, operands, variadic_vectors, |reg| Operand::read(reg).fixed(R11));
-        s.emit(Inst::TailCall(referent), &operands, Traits::BARRIER, Cost::of(Class::Branch));
+    fn count_vector_arguments(s: &mut Select, count: u32) -> Option<Operand> {
+        Some(Operand::read(s.integer_constant(count.into())).fixed(RAX))
     }
 
     fn branch(s: &mut Select, condition: Value) {
@@ -245,10 +239,6 @@ impl Target for X86 {
         s.request(&Request::effect(&JMP, 8, target, Traits::KEPT));
     }
 
-    fn return_with(s: &mut Select, results: &[Operand]) {
-        s.emit(Inst::Return, results, Traits::KEPT, Cost::of(Class::Branch));
-    }
-
     fn trap(s: &mut Select) {
         s.request(&Request::effect(&UD2, 0, (), Traits::KEPT));
     }
@@ -259,27 +249,6 @@ impl Target for X86 {
 }
 
 impl Select<'_> {
-    /// What a call names, and its operands. `address` makes the one for an indirect callee.
-    fn call_operands(
-        &mut self,
-        callee: Callee,
-        operands: &[Operand],
-        variadic_vectors: Option<u32>,
-        address: fn(Reg) -> Operand,
-    ) -> (Option<Referent>, SmallVec<[Operand; 16]>) {
-        let mut operands = SmallVec::from_slice(operands);
-        operands.extend(
-            variadic_vectors.map(|count| Operand::read(self.integer_constant(count.into())).fixed(RAX)),
-        );
-        match callee {
-            Callee::Direct(referent) => (Some(referent), operands),
-            Callee::Indirect(reg) => {
-                operands.push(address(reg));
-                (None, operands)
-            }
-        }
-    }
-
     fn select_value(&mut self, data: &InstData, result: Value) -> Reg {
         use Opcode::*;
         let ty = self.ty(result);

@@ -36,6 +36,7 @@ macro_rules! checked {
         #[track_caller]
         pub fn $method(&mut self, a: Value, b: impl Into<Operand>) -> [Value; 2] {
             let (a, b, loc) = (self.known(a), self.like(a, b), self.loc());
+            self.next_flags = crate::Flags::NONE;
             if self.is_terminated() {
                 self.fail(super::AFTER_THE_END);
             }

@@ -34,7 +34,8 @@ impl FunctionBuilder<'_> {
 
     /// The address of stack space whose size is an `i64` known at run time.
     #[track_caller]
-    pub fn stack_alloc(&mut self, size: Value, align: Align) -> Value {
+    pub fn stack_alloc(&mut self, size: impl Into<Operand>, align: Align) -> Value {
+        let size = self.constant(Type::I64, size);
         self.value(Opcode::StackAlloc, &[size], Imm::Align(align), Type::PTR)
     }
 

@@ -45,8 +45,14 @@ macro_rules! operands_from {
 
 operands_from! {
     Value: Value;
-    Int: bool i32 u32 i64 u64 i128;
-    Float: f64;
+    Int: bool i8 u8 i16 u16 i32 u32 i64 u64 i128;
+    Float: f32 f64;
+}
+
+impl From<usize> for Operand {
+    fn from(source: usize) -> Operand {
+        Operand::Int(source as i128)
+    }
 }
 
 /// Builds the body of a function, one instruction at a time, at the end of the current block.

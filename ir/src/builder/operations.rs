@@ -172,7 +172,11 @@ impl FunctionBuilder<'_> {
     /// Reads the bits of a value as another type of the same size.
     #[track_caller]
     pub fn bitcast(&mut self, a: Value, to: Type) -> Value {
-        if self.ty(a) == to { a } else { self.value(Opcode::Bitcast, &[a], Imm::None, to) }
+        if self.ty(a) == to {
+            self.next_flags = crate::Flags::NONE;
+            return a;
+        }
+        self.value(Opcode::Bitcast, &[a], Imm::None, to)
     }
 
     #[track_caller]

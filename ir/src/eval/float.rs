@@ -1,6 +1,6 @@
 //! Operations on one lane of floats, and conversions to and from them.
 
-use super::Lane;
+use super::{Lane, Operation};
 use crate::float::{Format, Overflow, Rounding, Specials};
 use crate::{Flags, FloatClass, Imm, Opcode, Type, sign_extend};
 
@@ -15,14 +15,8 @@ pub(super) fn breaks_promise(flags: Flags, ty: Type, lane: Lane) -> bool {
         || flags.contains(Flags::NO_INF) && format.is_infinite(lane.bits as u64)
 }
 
-pub(super) fn evaluate(
-    opcode: Opcode,
-    flags: Flags,
-    imm: &Imm,
-    from: Type,
-    to: Type,
-    args: [Lane; 3],
-) -> Lane {
+pub(super) fn evaluate(operation: Operation, args: [Lane; 3]) -> Lane {
+    let Operation { opcode, flags, imm, from, to } = operation;
     let result = match opcode {
         Opcode::FNeg | Opcode::FAbs | Opcode::CopySign => change_sign(opcode, format_of(from), args),
         _ => {

@@ -3,9 +3,9 @@
 //! A subnormal operand counts as a zero of its sign. A result is rounded as if the exponent had no lower limit, and
 //! becomes such a zero if it is then subnormal. Conversions, sign operations, `fclass` and moves keep their meaning.
 
-use super::{DivisionFault, Lane, lanewise};
+use super::{DivisionFault, Lane, Operation, lanewise};
 use crate::float::Format;
-use crate::{Flags, FloatKind, Imm, Opcode, Type};
+use crate::{FloatKind, Opcode, Type};
 
 const SINGLE: Format = Format::of(FloatKind::F32);
 const LEAST_NORMAL: u128 = 1 << SINGLE.fraction_bits;
@@ -19,28 +19,22 @@ fn zeroed_if(lane: Lane, is_tiny: bool) -> Lane {
 }
 
 /// Like [`lanewise`], without subnormals.
-pub(crate) fn flushing(
-    opcode: Opcode,
-    flags: Flags,
-    imm: &Imm,
-    from: Type,
-    to: Type,
-    args: [Lane; 3],
-) -> Result<Lane, DivisionFault> {
+pub(crate) fn flushing(operation: Operation, args: [Lane; 3]) -> Result<Lane, DivisionFault> {
     use Opcode::*;
+    let Operation { opcode, from, .. } = operation;
     let rounds = matches!(opcode, FAdd | FSub | FMul | FDiv | Fma | FMulAdd | Sqrt);
     let reads = matches!(
         opcode,
         FCmp | FMin | FMax | FMinimum | FMaximum | Floor | Ceil | FTrunc | RoundEven | RoundAway
     );
-    let apply = |opcode, args| lanewise(opcode, flags, imm, from, to, args);
+    let apply = |opcode, args| lanewise(Operation { opcode, ..operation }, args);
     if from.lane() != Type::F32 || !rounds && !reads {
         return apply(opcode, args);
     }
     let [a, b, c] = args.map(|lane| zeroed_if(lane, magnitude(lane) < LEAST_NORMAL));
     if opcode == FMulAdd {
-        let product = flushing(FMul, flags, imm, from, to, [a, b, c])?;
-        return flushing(FAdd, flags, imm, from, to, [product, c, c]);
+        let product = flushing(Operation { opcode: FMul, ..operation }, [a, b, c])?;
+        return flushing(Operation { opcode: FAdd, ..operation }, [product, c, c]);
     }
     let result = apply(opcode, [a, b, c])?;
     // With fewer bits than a normal number has, a product or quotient may have been rounded up to one. Its double tells.
@@ -69,8 +63,7 @@ mod tests {
             (Opcode::Floor, [0x8000_0001, 0, 0], 0x8000_0000),
             (Opcode::FNeg, [0x0000_0001, 0, 0], 0x8000_0001),
         ] {
-            let result =
-                flushing(opcode, Flags::NONE, &Imm::None, Type::F32, Type::F32, args.map(Lane::known));
+            let result = flushing(Operation::plain(opcode, Type::F32, Type::F32), args.map(Lane::known));
             assert_eq!(result.ok().map(|lane| lane.bits), Some(expected), "{opcode} {args:x?}");
         }
     }

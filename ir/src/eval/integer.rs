@@ -1,17 +1,10 @@
 //! Operations on one lane of integers, addresses or `bool`.
 
-use super::{DivisionFault, Lane};
+use super::{DivisionFault, Lane, Operation};
 use crate::{Flags, Imm, IntCond, Opcode, Type, sign_extend};
 
-pub(super) fn evaluate(
-    opcode: Opcode,
-    flags: Flags,
-    imm: &Imm,
-    from: Type,
-    to: Type,
-    a: Lane,
-    b: Lane,
-) -> Result<Lane, DivisionFault> {
+pub(super) fn evaluate(operation: Operation, a: Lane, b: Lane) -> Result<Lane, DivisionFault> {
+    let Operation { opcode, flags, imm, from, to } = operation;
     let width = from.lane_bits();
     let (a, b) = (a.masked(from.lane_ones()), b.masked(from.lane_ones()));
     if let &Imm::IntCond(cond) = imm {

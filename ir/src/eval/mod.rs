@@ -153,8 +153,30 @@ pub fn evaluate(data: &InstData, args: &[Input], result: Type, out: &mut Lanes) 
     evaluate_with(lanewise, data, args, result, out)
 }
 
+/// What a lane-wise instruction does to each lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Operation<'a> {
+    pub opcode: Opcode,
+    pub flags: Flags,
+    pub imm: &'a Imm,
+    /// The type of the first operand.
+    pub from: Type,
+    pub to: Type,
+}
+
+impl Operation<'_> {
+    pub fn of(data: &InstData, from: Type, to: Type) -> Operation<'_> {
+        Operation { opcode: data.opcode, flags: data.flags, imm: &data.imm, from, to }
+    }
+
+    /// One without flags or an immediate.
+    pub fn plain(opcode: Opcode, from: Type, to: Type) -> Operation<'static> {
+        Operation { opcode, flags: Flags::NONE, imm: &Imm::None, from, to }
+    }
+}
+
 /// A way to compute one lane, as [`lanewise`] does.
-pub(crate) type Arithmetic = fn(Opcode, Flags, &Imm, Type, Type, [Lane; 3]) -> Result<Lane, DivisionFault>;
+pub(crate) type Arithmetic = fn(Operation, [Lane; 3]) -> Result<Lane, DivisionFault>;
 
 /// The arithmetic of hardware that flushes f32's subnormals, or else the IR's own.
 pub(crate) fn arithmetic(flushes: bool) -> Arithmetic {
@@ -171,12 +193,13 @@ pub(crate) fn evaluate_with(
 ) -> Result<(), DivisionFault> {
     let (from, first) = args[0];
     match (data.opcode, &data.imm) {
-        (opcode, imm) if opcode.is_lanewise() => {
+        (opcode, _) if opcode.is_lanewise() => {
+            let operation = Operation::of(data, from, result);
             for index in 0..result.lanes() {
                 let lane = |arg: usize| {
                     args.get(arg).map_or(Lane::known(0), |(_, lanes)| lanes[index % lanes.len()])
                 };
-                out.push(lanewise(opcode, data.flags, imm, from, result, [lane(0), lane(1), lane(2)])?);
+                out.push(lanewise(operation, [lane(0), lane(1), lane(2)])?);
             }
         }
         (Opcode::Bitcast, _) => bitcast(args[0], result, out),
@@ -190,18 +213,12 @@ pub(crate) fn evaluate_with(
             out.extend(indices.iter().map(|&index| pick(index.into())));
         }
         (_, &Imm::Reduce(step)) => {
+            let step = Operation { flags: data.flags, ..Operation::plain(step, result, result) };
             let mut lanes = first.to_vec();
             while lanes.len() > 1 {
                 let upper = lanes.split_off(lanes.len().div_ceil(2));
                 for (lane, other) in lanes.iter_mut().zip(upper) {
-                    *lane = lanewise(
-                        step,
-                        data.flags,
-                        &Imm::None,
-                        result,
-                        result,
-                        [*lane, other, Lane::known(0)],
-                    )?;
+                    *lane = lanewise(step, [*lane, other, Lane::known(0)])?;
                 }
             }
             out.push(lanes[0]);
@@ -216,16 +233,9 @@ pub(crate) fn evaluate_with(
     Ok(())
 }
 
-/// One lane of a lane-wise operation. `from` is the type of the first operand; lanes of `args`
-/// beyond the operands are known.
-pub(crate) fn lanewise(
-    opcode: Opcode,
-    flags: Flags,
-    imm: &Imm,
-    from: Type,
-    to: Type,
-    args: [Lane; 3],
-) -> Result<Lane, DivisionFault> {
+/// One lane of a lane-wise operation. Lanes of `args` beyond the operands are known.
+pub(crate) fn lanewise(operation: Operation, args: [Lane; 3]) -> Result<Lane, DivisionFault> {
+    let Operation { opcode, flags, from, to, .. } = operation;
     let [a, b, c] = args;
     if opcode == Opcode::Select {
         let chosen = match a.truth(from) {
@@ -239,8 +249,8 @@ pub(crate) fn lanewise(
         return Ok(chosen.spoiled_if(float::breaks_promise(flags, to, chosen)));
     }
     let result = match from.is_float() || opcode.form() == Form::Convert(Domain::Float) {
-        true => float::evaluate(opcode, flags, imm, from, to, args),
-        false => integer::evaluate(opcode, flags, imm, from, to, a, b)?,
+        true => float::evaluate(operation, args),
+        false => integer::evaluate(operation, a, b)?,
     };
     let is_absorbed = || matches!(opcode, Opcode::And | Opcode::Or) && result.open == 0;
     Ok(result.spoiled_if((a.is_spoiled(from) || b.is_spoiled(from) || c.is_spoiled(from)) && !is_absorbed()))

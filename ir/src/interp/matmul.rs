@@ -2,8 +2,8 @@
 
 use super::machine::{address, known};
 use super::{Fault, FaultKind, Lane, Memory};
-use crate::eval::{self, Arithmetic, Lanes};
-use crate::{Align, Element, EntityRef, Flags, Imm, Matmul, MatmulOperands, Matrix, Opcode, Type, Value};
+use crate::eval::{self, Arithmetic, Lanes, Operation};
+use crate::{Align, Element, EntityRef, Matmul, MatmulOperands, Matrix, Opcode, Type, Value};
 
 struct Product<'a> {
     memory: &'a mut Memory,
@@ -25,7 +25,7 @@ fn apply_with(
     args: &[Lane],
 ) -> Result<Lane, Fault> {
     let args = [0, 1, 2].map(|index| args.get(index).copied().unwrap_or(Lane::known(0)));
-    Ok(arithmetic(opcode, Flags::NONE, &Imm::None, from, to, args)?)
+    Ok(arithmetic(Operation::plain(opcode, from, to), args)?)
 }
 
 /// Runs a product. Each multiplication and each element of C takes one unit of fuel.

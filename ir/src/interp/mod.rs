@@ -115,6 +115,7 @@ pub enum FaultKind {
 
 /// Why and where a run stopped early.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Fault {
     /// The kind of reason.
     pub kind: FaultKind,
@@ -124,6 +125,7 @@ pub struct Fault {
 
 impl Fault {
     /// A fault that has no place yet. The interpreter adds that of the running instruction.
+    #[doc(hidden)]
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Fault {
         Fault { kind, diagnostic: Box::new(Diagnostic::new(message)) }
     }

@@ -3,7 +3,7 @@
 use super::machine::{Stop, Thread, Wait};
 use super::memory::Role;
 use super::{Datum, Fault, FaultKind, Interpreter, Lane};
-use crate::{Align, Flags, Function, Imm, InvocationId, Type, Workgroup, eval, text};
+use crate::{Align, Function, Imm, InvocationId, Type, Workgroup, eval, text};
 
 /// Where an invocation is.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ fn run_together<'m>(world: &mut Interpreter<'m>, threads: &mut [Thread<'m>]) -> 
             let mut lanes: Vec<Lane> = waits.iter().filter_map(|wait| wait.operand).collect();
             while lanes.len() > 1 {
                 let combine = |pair: &[Lane]| match *pair {
-                    [a, b] => arithmetic(step, Flags::NONE, &Imm::None, ty, ty, [a, b, b]),
+                    [a, b] => arithmetic(eval::Operation::plain(step, ty, ty), [a, b, b]),
                     _ => Ok(pair[0]),
                 };
                 lanes = lanes.chunks(2).map(combine).collect::<Result<_, _>>()?;

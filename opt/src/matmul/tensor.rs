@@ -294,7 +294,7 @@ impl Product {
             original_or(at, c, is_whole, self.tile, |at| when(at, adds, |at| copy(at, self.tile, c, size)));
         let requantization = self.parameters.map(|(rows, zero_point)| {
             let [bias, scale] = rows.map(|row| row.address(at, zero, column));
-            Requantization { bias: Some(bias), scale, zero_point }
+            Requantization::new(Some(bias), scale, zero_point)
         });
         let operands = MatmulOperands {
             c: target.matrix,

@@ -122,7 +122,7 @@ impl Requantize {
                     self.scale.emit(at, [zero; 3], None)
                 };
                 let [b, c] = [b, c].map(|source| source.from(at, zero, left).matrix);
-                let requantization = Some(Requantization { bias, scale, zero_point });
+                let requantization = Some(Requantization::new(bias, scale, zero_point));
                 append_matmul(
                     at,
                     self.form,
