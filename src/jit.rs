@@ -1,6 +1,7 @@
 //! Compiled code in this process, and calls to it with any signature.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use hemi_jit::{GuardedBuffer, Image};
@@ -30,6 +31,12 @@ pub struct Jit {
     /// The names of the constructors and of the destructors, in the order of running.
     hooks: [Vec<String>; 2],
     trampolines: Mutex<HashMap<Signature, Arc<Jit>>>,
+}
+
+impl fmt::Debug for Jit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jit").field("functions", &self.signatures.keys()).finish_non_exhaustive()
+    }
 }
 
 impl Jit {

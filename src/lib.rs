@@ -42,9 +42,20 @@
 //!
 //! # Cargo features
 //!
-//! `cranelift` adds Cranelift as a second code generator, and `vulkan` lets an executor run SPIR-V. All others are on by default.
-//! `llvm` and `clif` read LLVM's and Cranelift's IR text, `jit` runs code in this process, `executor` runs it
-//! in emulators, and `cli` builds the `hemi` command, which a frontend does not need.
+//! | Feature | Adds | By default |
+//! |---|---|---|
+//! | `x86_64`, `aarch64`, `riscv64`, `wasm32`, `js`, `c`, `spirv`, or `all-targets` | a back end | on |
+//! | `jit` | code that runs in this process, and the host's back end | on |
+//! | `llvm`, `clif` | the readers of LLVM's and Cranelift's IR text | on |
+//! | `executor` | running another target's code on its emulator or engine | on |
+//! | `cli` | the `hemi` command, which a frontend does not need | on |
+//! | `vulkan` | running SPIR-V on a device | off |
+//! | `cranelift` | Cranelift as a second code generator | off |
+//!
+//! # What is public
+//!
+//! The API is what these pages show. The `hemi-*` crates behind it, hidden items, and the numbers inside handles
+//! such as [`Value`] may change in any release.
 
 mod c_abi;
 mod call;
@@ -61,14 +72,12 @@ mod live_jit;
 pub mod microarch;
 mod module;
 mod options;
-mod page;
-mod prediction;
 mod report;
 mod target;
 
 pub use c_abi::{CAbi, CFunction, Layout};
 pub use call::{Argument, Call, Datum, Outcome};
-pub use compiler::Compiler;
+pub use compiler::{Compiler, Prediction};
 #[cfg(feature = "executor")]
 pub use executor::Executor;
 pub use hemi_ir::builder::{FunctionBuilder, Operand, Reduction};
@@ -80,14 +89,13 @@ pub use hemi_ir::{
     Passing, Requantization, Scalar, Signature, Symbol, Type, Value, Workgroup,
 };
 pub use hemi_opt::{Accumulation, FpContract, Level, RemarkKind, SimulationMode};
-pub use interpreter::Interpreter;
+pub use interpreter::{Interpreter, Memory};
 #[cfg(feature = "jit")]
 pub use jit::Jit;
 #[cfg(feature = "jit")]
 pub use live_jit::{LiveJit, Retired};
 pub use module::{Data, Function, Module};
 pub use options::{Options, Pass, passes};
-pub use prediction::Prediction;
 pub use report::{Dump, Remark, Report};
 pub use target::Target;
 

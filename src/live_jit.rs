@@ -1,6 +1,7 @@
 //! Functions that are added, replaced and freed while others run.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hemi_jit::EntryPoints;
@@ -34,6 +35,7 @@ pub struct LiveJit(Mutex<Table>);
 
 /// Code that a [`LiveJit`] no longer leads to. Dropping it frees that code and its module's data, so
 /// keep it until no thread can still be running there, or hold an address from there.
+#[derive(Debug)]
 #[must_use]
 pub struct Retired(Vec<Arc<Jit>>);
 
@@ -82,6 +84,12 @@ fn same_calls(a: &Signature, b: &Signature) -> bool {
 impl Table {
     fn retire(&mut self, code: Option<Arc<Jit>>) {
         self.retired.extend(code.filter(|code| Arc::strong_count(code) == 1));
+    }
+}
+
+impl fmt::Debug for LiveJit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LiveJit").finish_non_exhaustive()
     }
 }
 

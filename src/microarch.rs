@@ -91,9 +91,9 @@ impl Model {
         &self.0.name
     }
 
-    /// The architecture, as a target triple starts: `x86_64`, `aarch64` or `riscv64`.
-    pub fn arch(&self) -> String {
-        self.0.arch.to_string()
+    /// The architecture, as a target triple starts: `x86_64`, `aarch64`, `riscv64`, `wasm32`, `js`, `c` or `spirv`.
+    pub fn arch(&self) -> &'static str {
+        self.0.arch.name()
     }
 
     /// Where the figures came from.

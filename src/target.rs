@@ -102,11 +102,9 @@ impl Target {
         let host = Model::host();
         match self.model.features().filter(|name| !host.has_feature(name)).collect::<Vec<_>>()[..] {
             [] => Ok(()),
-            ref missing => Err(Error::new(format!(
-                "this machine lacks {}, which {} has",
-                missing.join(", "),
-                self.model.name()
-            ))),
+            ref missing => {
+                Err(Error::new(format!("this machine lacks {}, which the code may use", missing.join(", "))))
+            }
         }
     }
 

@@ -25,9 +25,10 @@ pub enum Arch {
     Spirv,
 }
 
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+impl Arch {
+    /// The name, as a target triple starts.
+    pub const fn name(self) -> &'static str {
+        match self {
             Arch::X86_64 => "x86_64",
             Arch::Aarch64 => "aarch64",
             Arch::Riscv64 => "riscv64",
@@ -35,7 +36,13 @@ impl fmt::Display for Arch {
             Arch::Js => "js",
             Arch::C => "c",
             Arch::Spirv => "spirv",
-        })
+        }
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
     }
 }
 

@@ -12,7 +12,8 @@ use clap::{Args, FromArgMatches};
 use hemi::{Error, Module};
 
 use crate::compile::{Emit, Product, compile};
-use crate::settings::{Input, Settings};
+use crate::files::Input;
+use crate::settings::Settings;
 use crate::{Failure, Result};
 
 /// clang's options whose value is the next argument.
@@ -56,10 +57,27 @@ const OWN: &[(&str, bool)] = &[
     ("--disable-pass", true),
     ("--enable-pass", true),
     ("--print-after", true),
+    ("--print-only", true),
     ("--remarks", false),
     ("--time-passes", false),
     ("--verify-each", false),
 ];
+
+const HELP: &str = "\
+A C compiler for `CC=`: clang's frontend, hemi, and the system linker
+
+Usage: hemi cc [OPTIONS] FILES...
+
+Options:
+  -c, -S, -o FILE, -x LANGUAGE, -g  As in any C compiler
+  -O0 (default), -O1, -O2           hemi's levels. -Og, -Os and -Oz mean -O1, and -O3 means -O2
+  -march=CPU, -mavx2 and the like   Pick the machine model and its features
+  --target TRIPLE                   Compile and link for another Linux target, or for wasm32-wasip1
+
+Other options go to clang. The environment variable CLANG names it; else it is the newest of clang 19 to 23 on the path.
+
+These are as in `hemi compile --help`:
+";
 
 #[derive(Default)]
 struct Request {
@@ -185,10 +203,12 @@ fn has_only_older_wasi_folders(arguments: &[String]) -> bool {
 
 pub fn main(arguments: &[String]) -> Result<ExitCode> {
     let request = Request::parse(arguments)?;
+    if request.has(&["--help", "-h"]) {
+        let own: String = OWN.iter().map(|(name, _)| format!("  {name}\n")).collect();
+        return crate::print(format!("{HELP}{own}").as_bytes());
+    }
     let sources = request.inputs.iter().filter(|(_, is_c)| *is_c).count();
-    if sources == 0
-        || request.has(&["-E", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--version", "--help"])
-    {
+    if sources == 0 || request.has(&["-E", "-M", "-MM", "-fsyntax-only", "-emit-llvm", "-###", "--version"]) {
         return finish(clang()?.args(&request.for_clang));
     }
     if request.stop.is_some() && request.output.is_some() && sources > 1 {

@@ -1,13 +1,13 @@
 //! `hemi compile`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use hemi::{Compiler, Error, Module};
+use hemi::{Compiler, Module};
 
 use crate::Result;
-use crate::settings::{Input, RemarkFormat, Settings};
+use crate::files::{Input, check_differs, write_file, write_output};
+use crate::settings::{RemarkFormat, Settings};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +35,7 @@ pub struct Product {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Emit {
-    /// The target's own output: an ELF object, a WebAssembly module or, for an output named *.o, object, or source
+    /// The target's own output: an ELF object, a SPIR-V module, source, or a WebAssembly module (an object, if named *.o)
     Obj,
     /// An assembly listing
     Asm,
@@ -69,6 +69,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     let Arguments { input, output, html, product, settings } = arguments;
     html.iter().chain([output]).try_for_each(|path| check_differs(input, path))?;
     let input = Input::read(input)?;
+    settings.check_names(&input.module)?;
     if let Some(path) = html {
         write_page(input.module.clone(), settings, path)?;
     }
@@ -85,11 +86,6 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Compiles a module with every dump and remark on, for the page alone.
 fn write_page(module: Module, settings: &Settings, path: &Path) -> Result<()> {
-    if let Some(name) =
-        settings.print_only.iter().find(|name| !module.function_names().any(|known| known == *name))
-    {
-        return Err(Error::new(format!("the input defines no function `{}`", name.escape_debug())).into());
-    }
     let settings =
         Settings { print_after: vec!["all".into()], remarks: Some(RemarkFormat::Text), ..settings.clone() };
     let mut compiler = settings.compiler(&module)?;
@@ -102,47 +98,4 @@ pub fn compile(input: Input, settings: &Settings, product: Product, output: &Pat
     let bytes = product.make(settings, &mut compiler, input.module);
     eprint!("{}", settings.show(compiler.take_report(), input.time));
     write_output(output, &bytes?)
-}
-
-pub fn check_differs(input: &Path, output: &Path) -> Result<()> {
-    match input.is_file() && input.canonicalize().ok() == output.canonicalize().ok() {
-        true => {
-            Err(crate::Failure::Usage(format!("the output would replace the input, {}", input.display())))
-        }
-        false => Ok(()),
-    }
-}
-
-/// Writes to a file, or to standard output for `-`.
-pub fn write_output(output: &Path, bytes: &[u8]) -> Result<ExitCode> {
-    if output == Path::new("-") {
-        return crate::print(bytes);
-    }
-    write_file(output, bytes)?;
-    Ok(ExitCode::SUCCESS)
-}
-
-fn write_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let failure = |error: io::Error| {
-        Error::at(&path.display().to_string(), 0, 0, format!("cannot write the file: {}", error.kind()))
-    };
-    Ok(replace_file(path, bytes).map_err(failure)?)
-}
-
-/// Writes a file whole, or leaves it as it was. A link is followed, and a device is written in place.
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let existing = std::fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        return std::fs::write(path, bytes);
-    }
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Unlike a plain temporary file, this one gets the usual permissions.
-    let mut draft =
-        tempfile::Builder::new().prefix(".hemi").make_in(folder, |draft| std::fs::File::create_new(draft))?;
-    if let Some(existing) = existing {
-        draft.as_file().set_permissions(existing.permissions())?;
-    }
-    draft.write_all(bytes)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
 }

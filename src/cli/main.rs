@@ -3,7 +3,9 @@
 mod cc;
 mod compile;
 mod file_test;
+mod files;
 mod reduce;
+mod report;
 mod run;
 mod settings;
 mod test;
@@ -93,8 +95,10 @@ fn cpus() -> String {
         let features = model.features().collect::<Vec<_>>().join(" ");
         format!("{}\n", format!("{mark} {:16}{:9}{features}", model.name(), model.arch()).trim_end())
     };
+    let mut models: Vec<Model> = Model::all().collect();
+    models.sort_by_key(|model| (model.arch() != host.arch(), model.arch()));
     let rows: String =
-        Model::all().map(|model| row(if model.name() == host.name() { '*' } else { ' ' }, &model)).collect();
+        models.iter().map(|model| row(if model.name() == host.name() { '*' } else { ' ' }, model)).collect();
     format!("{rows}\n* `--cpu native` is this model with this machine's features:\n{}", row(' ', &host))
 }
 

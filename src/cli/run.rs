@@ -6,7 +6,8 @@ use std::process::ExitCode;
 
 use hemi::{Call, Error, Interpreter, Module, Outcome};
 
-use crate::settings::{Input, Settings};
+use crate::files::Input;
+use crate::settings::Settings;
 use crate::{Failure, Result};
 
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub struct Arguments {
     /// The function to call
     #[arg(long, value_name = "NAME", default_value = "main")]
     entry: String,
-    /// Use the interpreter. It runs the IR as written, unless -O is given
+    /// Use the interpreter, which reports a stray access with its place. It runs the IR as written, unless -O is given
     #[arg(long)]
     interpret: bool,
     /// Report the first overflow, flush to zero and NaN
@@ -43,8 +44,12 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         .chain(values.iter().map(|value| &**value))
         .map(|string| string.as_encoded_bytes())
         .collect();
-    let cpu = arguments.settings.cpu.clone().or(Some("native".to_owned()));
-    let settings = Settings { cpu, ..arguments.settings.clone() };
+    let mut settings = arguments.settings.clone();
+    settings.check_names(&module)?;
+    // The interpreter also runs what is meant for another architecture.
+    if settings.cpu.is_none() && settings.target(&module)?.with_cpu("native").is_ok() {
+        settings.cpu = Some("native".to_owned());
+    }
     let mut compiler = settings.compiler(&module)?;
 
     if arguments.interpret {
@@ -62,6 +67,8 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
         return finished.map_err(Error::from)?;
     }
 
+    let runs_here = compiler.target().check_runs_here();
+    runs_here.map_err(|error| Error::new(format!("{error}: try --interpret")))?;
     let jit = compiler.jit(module);
     eprint!("{}", settings.show(compiler.take_report(), time));
     // The program may have left `atexit` handlers, or buffers, that the process uses as it ends.

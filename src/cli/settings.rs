@@ -1,25 +1,21 @@
 //! The options that every way of compiling takes.
 
-use std::fmt::Write;
-use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::Path;
-use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use hemi::microarch::Model;
 use hemi::{
-    Accumulation, Compiler, Error, FloatKind, FpContract, Level, Module, Options, RemarkKind, Report,
-    SimulationMode, Target,
+    Accumulation, Compiler, Error, FloatKind, FpContract, Level, Module, Options, SimulationMode, Target,
 };
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Compilation", args_override_self = true)]
 pub struct Settings {
-    /// The target's triple [default: the input's, else this machine's]
+    /// x86_64-linux-gnu, aarch64-linux-gnu, riscv64-linux-gnu, riscv64-unknown-none-elf, wasm32-wasip1, js, c or spirv
+    /// [default: that of --cpu, else the input's, else this machine's]
     #[arg(long, value_name = "TRIPLE")]
     pub target: Option<String>,
-    /// native, generic, a name from `hemi cpus`, or a model file
+    /// native, generic, a name from `hemi cpus`, or a model file [default: for `run`, native; else the input's, or generic]
     #[arg(long)]
     pub cpu: Option<String>,
     /// Features to switch on and off, such as +avx2,-f16c
@@ -28,7 +24,7 @@ pub struct Settings {
     /// 0: no passes; 1: the scalar passes; 2 or 3: all [default: 2]
     #[arg(short = 'O', value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(0..=3))]
     pub level: Option<u8>,
-    /// Keep source locations: as line tables for debuggers, or in IR output
+    /// Add debug data to machine code, or source locations to IR text
     #[arg(short = 'g')]
     pub debug_info: bool,
     /// Where a multiplication and an addition may fuse [default: on]
@@ -56,7 +52,7 @@ pub struct Settings {
     /// Print each function after a pass, or after `all`
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     pub print_after: Vec<String>,
-    /// Print only these functions
+    /// Limit --print-after and --html to this function
     #[arg(long, value_name = "FUNCTION")]
     pub print_only: Vec<String>,
     /// Print the time that each pass took
@@ -112,29 +108,6 @@ fn parse_accumulation(text: &str) -> Result<Accumulation, String> {
     Options::default().accumulation(rule).map(|_| rule).map_err(|error| error.message)
 }
 
-/// A module, and how long it took to read.
-pub struct Input {
-    pub module: Module,
-    pub time: Duration,
-}
-
-impl Input {
-    /// Reads a file, or IR text from standard input for `-`.
-    pub fn read(path: &Path) -> hemi::Result<Input> {
-        let start = Instant::now();
-        let module = if path == Path::new("-") {
-            let mut bytes = Vec::new();
-            // This is enough for the module to refuse it as too large.
-            let read = std::io::stdin().take((1 << 30) + 1).read_to_end(&mut bytes);
-            read.map_err(|error| Error::new(format!("cannot read standard input: {error}")))?;
-            Module::from_bytes(if bytes.starts_with(b"; ModuleID") { "stdin.ll" } else { "stdin" }, &bytes)?
-        } else {
-            Module::read(path)?
-        };
-        Ok(Input { module, time: start.elapsed() })
-    }
-}
-
 impl Settings {
     pub fn compiler(&self, module: &Module) -> hemi::Result<Compiler> {
         Ok(Compiler::new(self.target(module)?, self.options()?))
@@ -181,42 +154,11 @@ impl Settings {
         self.print_after.iter().try_fold(options, |options, pass| options.print_after(pass))
     }
 
-    /// The dumps, remarks and times, as they go to standard error.
-    pub fn show(&self, report: Report, reading: Duration) -> String {
-        let mut text = String::new();
-        for dump in &report.dumps {
-            _ = writeln!(text, "{dump}");
+    /// Checks that `--print-only` names functions of the one input.
+    pub fn check_names(&self, module: &Module) -> hemi::Result<()> {
+        match self.print_only.iter().find(|name| !module.function_names().any(|known| known == *name)) {
+            Some(name) => Err(Error::new(format!("the input defines no function `{}`", name.escape_debug()))),
+            None => Ok(()),
         }
-        for remark in &report.remarks {
-            _ = match self.remarks {
-                Some(RemarkFormat::Json) => writeln!(text, "{}", as_json(remark)),
-                _ => writeln!(text, "{remark}"),
-            };
-        }
-        if self.time_passes {
-            let times: Vec<_> = [("read", reading)].into_iter().chain(report.times).collect();
-            let total: Duration = times.iter().map(|(_, time)| time).sum();
-            for (pass, time) in times.into_iter().chain([("total", total)]) {
-                _ = writeln!(
-                    text,
-                    "{pass:20}{:10.3} ms{:6.1}%",
-                    time.as_secs_f64() * 1e3,
-                    100.0 * time.div_duration_f64(total)
-                );
-            }
-        }
-        text
     }
-}
-
-fn as_json(remark: &hemi::Remark) -> serde_json::Value {
-    let kind = match remark.kind {
-        RemarkKind::Applied => "applied",
-        RemarkKind::Declined => "declined",
-        _ => "warning",
-    };
-    serde_json::json!({
-        "pass": remark.pass, "kind": kind, "function": remark.function, "file": remark.file,
-        "line": remark.line, "column": remark.column, "message": remark.message,
-    })
 }

@@ -1,9 +1,13 @@
 //! The interpreter, behind the same calls that the JIT takes.
 
 mod c_library;
+mod memory;
 mod printf;
 
+use std::fmt;
+
 use hemi_ir::interp;
+pub use memory::Memory;
 
 use crate::{Align, Call, Datum, Fault, FaultKind, FloatEvent, Module, Outcome, Result, Type};
 
@@ -16,6 +20,12 @@ use crate::{Align, Call, Datum, Fault, FaultKind, FloatEvent, Module, Outcome, R
 pub struct Interpreter<'m> {
     module: &'m Module,
     machine: interp::Interpreter<'m>,
+}
+
+impl fmt::Debug for Interpreter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interpreter").finish_non_exhaustive()
+    }
 }
 
 impl<'m> Interpreter<'m> {
@@ -31,16 +41,27 @@ impl<'m> Interpreter<'m> {
         Ok(Interpreter { module, machine })
     }
 
-    /// Supplies an imported function. An error that it returns stops the program.
-    pub fn define(&mut self, name: &str, mut function: impl FnMut(&[Datum]) -> Result<Vec<Datum>> + 'm) {
-        self.machine.define(name, move |_, args| {
-            let results = function(&args.iter().map(Datum::from_interpreter).collect::<Vec<_>>());
+    /// Supplies an imported function, which gets the program's memory and the arguments, and gives the results. An
+    /// error that it returns stops the program. Nothing happens if the module does not import the name.
+    pub fn define(
+        &mut self,
+        name: &str,
+        mut function: impl FnMut(&mut Memory<'_>, &[Datum]) -> Result<Vec<Datum>> + 'm,
+    ) {
+        self.machine.define(name, move |memory, args| {
+            let args: Vec<Datum> = args.iter().map(Datum::from_interpreter).collect();
+            let results = function(&mut Memory(memory), &args);
             let results = results.map_err(|error| Fault::new(FaultKind::Host, error.message))?;
             let typed = |result: &Datum| {
                 result.to_interpreter(result.ty().try_with_lanes(result.len()).unwrap_or(result.ty()))
             };
             Ok(results.iter().map(typed).collect())
         });
+    }
+
+    /// Supplies the contents of imported data. Nothing happens if the module does not import the name.
+    pub fn define_data(&mut self, name: &str, bytes: &[u8]) {
+        self.machine.define_data(name, bytes);
     }
 
     /// Limits how many more instructions may run. There is no limit at first.

@@ -37,6 +37,7 @@ fn bad_input_is_named_and_leaves_the_output_alone() {
         ("latin.hemi", b"; fine\n; caf\xe9\n"),
         ("asm.ll", b"define void @f() {\n  call void asm sideeffect \"nop\", \"\"()\n  ret void\n}\n"),
         ("arm.ll", b"target triple = \"aarch64-unknown-linux-gnu\"\ndefine void @f() {\n  ret void\n}\n"),
+        ("open.clif", b"function %f(i32 {\nblock0(v0: i32):\n    return\n}\n"),
         ("cut.hbc", b"he"),
         ("cpu.toml", model.replace("int_mul = { latency = 3", "int_mul = { latency = -3").as_bytes()),
         ("out.o", b"precious"),
@@ -66,6 +67,8 @@ fn bad_input_is_named_and_leaves_the_output_alone() {
         ("twice.hemi --features +avx9", 1, "no feature `avx9`"),
         ("twice.hemi --disable-pass simplfy", 1, "unknown pass `simplfy`"),
         ("twice.hemi --disable-pass legalize", 1, "is required"),
+        ("twice.hemi --print-after all --print-only thrice", 1, "no function `thrice`"),
+        ("open.clif", 1, "open.clif:1:12: error: this `(` is never closed"),
         ("twice.hemi -O7", 2, "invalid value '7'"),
         ("twice.hemi --emit pdf", 2, "invalid value 'pdf'"),
         ("out.o", 2, "would replace the input"),
@@ -77,12 +80,17 @@ fn bad_input_is_named_and_leaves_the_output_alone() {
         assert_eq!(files(), files_before, "{arguments}");
     }
     for (arguments, status, complaint) in [
-        ("compile twice.hemi -o no/folder.o", 1, "no/folder.o: error: cannot write"),
+        (
+            "compile twice.hemi -o no/folder.o",
+            1,
+            "no/folder.o: error: cannot write the file: its folder does not",
+        ),
         ("compile twice.hemi -o /dev/full", 1, "cannot write"),
         ("run twice.hemi", 1, "no function @main"),
         ("run twice.hemi --entry twice -- 1.5", 2, "not a value of type i32"),
         ("run twice.hemi --entry twice", 2, "takes 1 arguments, not 0"),
         ("run half.hemi --interpret --entry layer -- 2 f16[1] f16[2] f16[2] 0", 1, "half.hemi:18:"),
+        ("run twice.hemi --target js --entry twice -- 1", 1, "cannot run code for js: try --interpret"),
         ("test missing", 1, "missing: error: "),
     ] {
         let output = run(&folder, arguments);
@@ -94,7 +102,7 @@ fn bad_input_is_named_and_leaves_the_output_alone() {
 #[test]
 fn run_parses_arguments_by_the_signature() {
     let folder = workplace();
-    for mode in ["-O0", "--interpret"] {
+    for mode in ["-O0", "--interpret", "--interpret -O2 --target wasm32-wasip1"] {
         assert_eq!(printed(&folder, &format!("run twice.hemi {mode} --entry twice -- -21")).0, "-42\n");
         let arrays = printed(
             &folder,
@@ -114,6 +122,32 @@ fn text_and_bitcode_that_were_emitted_run_again() {
     printed(&folder, "compile twice.hemi --emit bitcode -o twice.hbc");
     printed(&folder, "compile twice.hbc --emit ir -g -o again.hemi");
     assert_eq!(printed(&folder, "run again.hemi --entry twice -- 4").0, "8\n");
+}
+
+#[test]
+fn directives_are_found_however_lines_end() {
+    let folder = workplace();
+    for end in ["\n", "\r\n", "\r"] {
+        for (result, status) in [(6, 0), (7, 1)] {
+            let test = format!("{TWICE}; run: @twice(2) == 4\n; run: @twice(3) == {result}\n");
+            fs::write(folder.path().join("test.hemi"), test.replace('\n', end)).unwrap();
+            assert_eq!(
+                run(&folder, "test -O0 --cpu generic test.hemi").status.code(),
+                Some(status),
+                "{end:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_subcommand_has_help_of_its_own() {
+    for name in ["compile", "run", "test", "reduce", "cc", "cpus", "passes", "completions"] {
+        assert!(
+            printed(root(), &format!("{name} --help")).0.contains(&format!("Usage: hemi {name}")),
+            "{name}"
+        );
+    }
 }
 
 #[test]

@@ -116,7 +116,7 @@ fn data_holds_addresses_and_imports_are_supplied() {
     b.finish().unwrap();
 
     let mut interpreter = Interpreter::new(&module).unwrap();
-    interpreter.define("negate", |args| Ok(vec![negate(args[0].int(0) as i32).into()]));
+    interpreter.define("negate", |_, args| Ok(vec![negate(args[0].int(0) as i32).into()]));
     assert_eq!(interpreter.run(&Call::new("f").value(-1)).unwrap().results[0].int(0), -5);
 
     let mut compiler = Compiler::new(Target::host(), Options::default());

@@ -9,6 +9,7 @@ mod executor;
 mod files;
 #[path = "../foreign/mod.rs"]
 mod foreign;
+mod frontend;
 mod kernels;
 mod library;
 mod limits;

@@ -212,7 +212,18 @@ impl<'a> File<'a> {
     pub fn read(tokens: &'a [Token<'a>]) -> Result<File<'a>> {
         let mut file = File { functions: Vec::new(), canonical_nans: false };
         if let Some(last) = tokens.last().filter(|last| last.text != "\n") {
-            return Err(last.fault("the file ends inside a list"));
+            let mut open = Vec::new();
+            for &token in tokens {
+                match token.text {
+                    "(" | "[" => open.push(token),
+                    ")" | "]" => _ = open.pop(),
+                    _ => {}
+                }
+            }
+            return Err(match open.first() {
+                Some(bracket) => bracket.fault(format!("this {bracket} is never closed")),
+                None => last.fault("the file ends inside a list"),
+            });
         }
         let mut statements = tokens.split_inclusive(|token| token.text == "\n").map(Words);
         while let Some(mut words) = statements.next() {

@@ -45,7 +45,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(file) = test::file_of_child() {
         return test::child(arguments.timeout, |tell| try_file(&file, settings, tell));
     }
-    crate::compile::check_differs(input, &arguments.output)?;
+    crate::files::check_differs(input, &arguments.output)?;
     let (module, name) = (Module::read(input)?, input.display().to_string());
     let flushes = settings.compiler(&module)?.target().model().flushes_subnormals();
     let refusal = |message: String| Error::at(&name, 0, 0, message);
@@ -76,7 +76,7 @@ pub fn main(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(verdict) = reducer.blame(&source, settings) {
         eprintln!("{verdict}");
     }
-    crate::compile::write_output(&arguments.output, whole.as_bytes())
+    crate::files::write_output(&arguments.output, whole.as_bytes())
 }
 
 /// Makes a file's calls, or compiles it if it has none.

@@ -1,11 +1,13 @@
 //! The pipeline: verify, optimize, then lower and select each function, and join the results.
 
 mod limits;
+mod prediction;
 
 use std::time::Instant;
 
 use hemi_backends::{CompiledFunction, Product};
 use hemi_microarch::Arch;
+pub use prediction::Prediction;
 
 use crate::options::{ALIGN_LOOPS, SCHEDULE};
 use crate::{Module, Options, RemarkKind, Report, Result, Target};
@@ -44,7 +46,7 @@ impl Compiler {
 
     /// Applies the options that change what a module computes, [`Options::simulate`] and
     /// [`Options::accumulation`], so that the [`Interpreter`](crate::Interpreter) gives what compiled
-    /// code gives. Every way to compile applies them itself.
+    /// code gives. Every way to compile applies them itself, so compile the original and not the result.
     ///
     /// # Errors
     ///
@@ -62,7 +64,7 @@ impl Compiler {
     ///
     /// # Errors
     ///
-    /// If the module is malformed, is past a limit, or was made for another architecture. So do all the ways to compile.
+    /// If the module is malformed, is past a limit, or was made for another architecture. Every way to compile fails then.
     pub fn optimize(&mut self, mut module: Module) -> Result<Module> {
         module.verify()?;
         self.target.check_suits(&module)?;

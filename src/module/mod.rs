@@ -1,16 +1,16 @@
 //! A module as frontends see it. Every body in it has passed the verifier.
 
-use std::borrow::Cow;
+mod data;
+mod formats;
+
 use std::collections::HashMap;
-use std::fmt;
-use std::io::Read;
-use std::path::Path;
 
-use hemi_ir::{EntitySet, Initializer, Opcode, Relocation, SymbolKind, ValueDef, bitcode, text, verify};
+pub use data::Data;
+pub(crate) use formats::{as_text, read_file};
+use hemi_ir::{EntitySet, Opcode, Relocation, SymbolKind, ValueDef, verify};
+use hemi_microarch::Arch;
 
-use crate::{Align, Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol, Workgroup};
-
-const MOST_INPUT_BYTES: u64 = 1 << 30;
+use crate::{Error, Flags, FunctionBuilder, Inlining, Linkage, Result, Signature, Symbol, Target, Workgroup};
 
 /// Functions and data that are compiled together. It displays as IR text.
 #[derive(Clone, Debug, Default)]
@@ -21,149 +21,33 @@ pub struct Module {
 }
 
 /// A function's body, borrowed from its module for [`microarch::optimize`](crate::microarch::optimize).
+#[derive(Debug)]
 pub struct Function<'m> {
     pub(crate) module: &'m mut hemi_ir::Module,
     pub(crate) index: usize,
 }
 
-/// The description of a global variable or constant.
-#[derive(Clone, Debug)]
-pub struct Data(hemi_ir::Data);
-
-impl Data {
-    fn with(writable: bool, initializer: Option<Initializer>) -> Data {
-        let align = Align::new(16).expect("16 is a power of two");
-        Data(hemi_ir::Data { align, writable, thread_local: false, initializer })
-    }
-
-    /// Bytes that the program only reads. Like all data, they are aligned to 16 at first.
-    pub fn constant(bytes: impl Into<Vec<u8>>) -> Data {
-        let bytes = bytes.into();
-        Data::with(false, Some(Initializer { size: bytes.len() as u64, bytes, relocations: Vec::new() }))
-    }
-
-    /// A variable with these first contents.
-    pub fn variable(bytes: impl Into<Vec<u8>>) -> Data {
-        Data::with(true, Data::constant(bytes).0.initializer)
-    }
-
-    /// A variable of so many zero bytes.
-    pub fn zeroed(size: u64) -> Data {
-        Data::with(true, Some(Initializer { size, ..Initializer::default() }))
-    }
-
-    /// A variable that another module defines. Nothing is assumed of its alignment.
-    pub fn imported() -> Data {
-        Data::with(true, None).aligned(Align::ONE)
-    }
-
-    /// The same data at another alignment.
-    pub fn aligned(self, align: Align) -> Data {
-        Data(hemi_ir::Data { align, ..self.0 })
-    }
-
-    /// The same data with a copy for each thread.
-    pub fn thread_local(self) -> Data {
-        Data(hemi_ir::Data { thread_local: true, ..self.0 })
-    }
-}
-
-/// # Reading and writing
 impl Module {
-    /// An empty module.
+    /// An empty module, which suits every target.
     pub fn new() -> Module {
         Module::default()
+    }
+
+    /// An empty module that follows one target's C ABI, as one with a `target` line in its text does. For wasm32 and `js`,
+    /// an address in its data takes four bytes. `c` and `spirv` have no ABI of their own, and give [`Module::new`].
+    pub fn for_target(target: &Target) -> Module {
+        let mut module = Module::new();
+        module.inner.triple = match target.arch() {
+            Arch::C | Arch::Spirv => None,
+            Arch::Js => Some(Arch::Wasm32.to_string()),
+            _ => Some(target.to_string()),
+        };
+        module
     }
 
     pub(crate) fn checked(inner: hemi_ir::Module) -> Result<Module> {
         verify::module(&inner)?;
         Ok(Module { inner, verified: true })
-    }
-
-    /// Reads and verifies a file: LLVM IR text if its name ends in `.ll`, CLIF for `.clif`, and
-    /// else hemi's text or bitcode.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be read, or at its first fault.
-    pub fn read(path: impl AsRef<Path>) -> Result<Module> {
-        let name = path.as_ref().display().to_string();
-        Module::from_bytes(&name, &read_file(path.as_ref())?)
-    }
-
-    /// Like [`Module::read`], for a file's name and contents.
-    ///
-    /// # Errors
-    ///
-    /// At the first fault.
-    pub fn from_bytes(file_name: &str, bytes: &[u8]) -> Result<Module> {
-        check_size(file_name, bytes.len() as u64)?;
-        let refuse = |message| Err(Error::at(file_name, 0, 0, message));
-        if bytes.starts_with(b"BC\xc0\xde") {
-            return refuse(
-                "this is LLVM bitcode, and hemi reads LLVM IR as text: give clang `-S -emit-llvm`",
-            );
-        }
-        let extension = Path::new(file_name).extension().map(|extension| extension.to_ascii_lowercase());
-        match extension.as_ref().and_then(|extension| extension.to_str()) {
-            extension if extension == Some("hbc") || bytes.starts_with(bitcode::MAGIC) => {
-                Module::checked(bitcode::read(file_name, bytes)?)
-            }
-            #[cfg(feature = "llvm")]
-            Some("ll") => Module::parse_llvm(file_name, as_text(file_name, bytes)?),
-            #[cfg(not(feature = "llvm"))]
-            Some("ll") => refuse("this build of hemi lacks the `llvm` feature"),
-            #[cfg(feature = "clif")]
-            Some("clif") => Module::parse_clif(file_name, as_text(file_name, bytes)?),
-            #[cfg(not(feature = "clif"))]
-            Some("clif") => refuse("this build of hemi lacks the `clif` feature"),
-            Some("c") => refuse(
-                "this is C: compile it with `hemi cc`, or give hemi the output of `clang -S -emit-llvm`",
-            ),
-            _ => Module::parse(file_name, as_text(file_name, bytes)?),
-        }
-    }
-
-    /// Reads and verifies IR text. `file_name` goes into errors and remarks.
-    ///
-    /// # Errors
-    ///
-    /// At the first fault.
-    pub fn parse(file_name: &str, source: &str) -> Result<Module> {
-        check_size(file_name, source.len() as u64)?;
-        Module::checked(text::parse(file_name, &with_line_feeds(source))?)
-    }
-
-    /// Reads and verifies LLVM IR text, as clang 19 to 23 print it for C.
-    ///
-    /// # Errors
-    ///
-    /// At the first fault, or the first construct that hemi does not support.
-    #[cfg(feature = "llvm")]
-    pub fn parse_llvm(file_name: &str, source: &str) -> Result<Module> {
-        check_size(file_name, source.len() as u64)?;
-        Module::checked(hemi_import::llvm::read(file_name, &with_line_feeds(source))?)
-    }
-
-    /// Reads and verifies CLIF, Cranelift's textual IR.
-    ///
-    /// # Errors
-    ///
-    /// At the first fault, or the first construct that hemi does not support.
-    #[cfg(feature = "clif")]
-    pub fn parse_clif(file_name: &str, source: &str) -> Result<Module> {
-        check_size(file_name, source.len() as u64)?;
-        Module::checked(hemi_import::clif::read(file_name, source)?)
-    }
-
-    /// The IR text, with the source location of every symbol and instruction.
-    pub fn to_string_with_locations(&self) -> String {
-        text::print_with_locations(&self.inner)
-    }
-
-    /// The module as bitcode: a compact form of all that the text holds, which later releases also read.
-    pub fn to_bitcode(&self) -> Vec<u8> {
-        bitcode::write(&self.inner)
     }
 
     /// Checks what spans symbols, such as that every local one in use is defined. Compiling does so too.
@@ -220,7 +104,7 @@ impl Module {
     }
 
     /// Puts the address of `target`, plus `addend` bytes, into the eight bytes at `offset` in `data`. In a module
-    /// for wasm32, it takes four.
+    /// [for wasm32](Module::for_target), it takes four.
     ///
     /// # Errors
     ///
@@ -337,13 +221,20 @@ impl Module {
             .any(|data| data.writable && data.initializer.is_some())
     }
 
-    /// Whether a function, and every function that it names, grants no freedom with floats. Its
+    /// Whether a function, and every one that it reaches through code or data, grants no freedom with floats. Its
     /// results then have the same bits on every target and at every level.
     pub fn is_strict(&self, function: &str) -> bool {
         let (mut pending, mut seen) = (Vec::from_iter(self.symbol(function)), EntitySet::new());
         let bodies: HashMap<Symbol, _> =
             self.inner.functions.iter().map(|func| (func.symbol, func)).collect();
         while let Some(symbol) = pending.pop() {
+            let contents = self.inner.symbols[symbol].data().and_then(|data| data.initializer.as_ref());
+            let targets =
+                contents.iter().flat_map(|contents| &contents.relocations).map(|address| address.target);
+            // The module may not be verified yet.
+            pending.extend(
+                targets.filter(|&target| self.inner.symbols.get(target).is_some() && seen.insert(target)),
+            );
             let Some(&func) = bodies.get(&symbol) else { continue };
             for data in func.all_insts().map(|inst| &func[inst]) {
                 let in_any_order =
@@ -359,42 +250,4 @@ impl Module {
         }
         true
     }
-}
-
-impl fmt::Display for Module {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::print(&self.inner))
-    }
-}
-
-/// With only carriage returns, the first comment would hide the whole text.
-fn with_line_feeds(source: &str) -> Cow<'_, str> {
-    if source.contains('\n') { source.into() } else { source.replace('\r', "\n").into() }
-}
-
-pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let name = path.display().to_string();
-    let failure = |error| Error::at(&name, 0, 0, format!("cannot read the file: {error}"));
-    let (file, mut bytes) = (std::fs::File::open(path).map_err(failure)?, Vec::new());
-    let size = file.metadata().map_err(failure)?.len();
-    check_size(&name, size)?;
-    bytes.reserve(size as usize);
-    // A pipe or a device states no size, and may have no end.
-    file.take(MOST_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(failure)?;
-    check_size(&name, bytes.len() as u64).map(|()| bytes)
-}
-
-fn check_size(file_name: &str, bytes: u64) -> Result<()> {
-    match bytes > MOST_INPUT_BYTES {
-        true => Err(Error::at(file_name, 0, 0, "the input is larger than the limit, 1 GiB")),
-        false => Ok(()),
-    }
-}
-
-pub(crate) fn as_text<'a>(file_name: &str, bytes: &'a [u8]) -> Result<&'a str> {
-    str::from_utf8(bytes).map_err(|error| {
-        let lines = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n');
-        let (line, column) = lines.fold((0, 0), |(line, _), text| (line + 1, text.len() as u32 + 1));
-        Error::at(file_name, line, column, "the file is not UTF-8 text")
-    })
 }

@@ -1,5 +1,7 @@
 //! What the compiler tells its caller, with names and places in place of handles.
 
+mod page;
+
 use std::fmt;
 use std::time::Duration;
 
