@@ -11,7 +11,10 @@
 //! # Ok::<(), hemi::Error>(())
 //! ```
 
+use std::borrow::Cow;
 use std::path::Path;
+
+use hemi_microarch::Arch;
 
 use crate::module::{as_text, read_file};
 use crate::{Error, Function, Remark, Report, Result};
@@ -120,17 +123,32 @@ impl Model {
     pub fn flushes_subnormals(&self) -> bool {
         self.0.flushes_subnormals()
     }
+
+    /// The model under which the passes may work on a module. Only one with workgroups makes them respect barriers.
+    pub(crate) fn or_one_for(&self, module: &hemi_ir::Module) -> Cow<'_, hemi_microarch::Model> {
+        match self.0.has_workgroups()
+            || module.symbols.iter().all(|(symbol, _)| module.workgroup(symbol).is_none())
+        {
+            true => Cow::Borrowed(&self.0),
+            false => Cow::Owned(hemi_microarch::Model::generic(Arch::Spirv)),
+        }
+    }
 }
 
 /// Tunes one function for a CPU, and says what each pass did or declined.
 ///
 /// The result is still IR for any target, and computes what the function did, within the freedom
 /// that its float flags grant. A [`Compiler`](crate::Compiler) does this to every function, after inlining.
+/// In a module with kernels, which only `spirv` runs, a function is tuned for that target whatever the model.
 pub fn optimize(function: Function<'_>, model: &Model) -> Vec<Remark> {
     let Function { module, index } = function;
     let (options, mut notes) =
         (hemi_opt::Options { remarks: true, ..Default::default() }, Default::default());
-    hemi_opt::tune(&mut module.functions[index], &module.symbols, &model.0, &options, &mut notes);
+    let model = model.or_one_for(module);
+    if model.has_workgroups() {
+        hemi_opt::forget_noalias(module);
+    }
+    hemi_opt::tune(&mut module.functions[index], &module.symbols, &model, &options, &mut notes);
     let mut report = Report::default();
     report.absorb(notes, module);
     report.remarks

@@ -30,4 +30,4 @@ pub use passes::{PassInfo, passes};
 pub use pipeline::{lower, optimize, prepare, tune};
 pub use predict::{LoopEstimate, predict};
 pub use report::{Dump, Remark, RemarkKind, Report};
-pub use shader::{Record, make_entry_points};
+pub use shader::{Record, forget_noalias, make_entry_points};

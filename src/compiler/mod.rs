@@ -55,7 +55,8 @@ impl Compiler {
         module.verify()?;
         let options = hemi_opt::Options { level: crate::Level::O0, ..self.options.passes.clone() };
         let mut notes = hemi_opt::Report::default();
-        hemi_opt::prepare(&mut module.inner, &self.target.model().0, &options, &mut notes);
+        let model = self.target.model().or_one_for(&module.inner);
+        hemi_opt::prepare(&mut module.inner, &model, &options, &mut notes);
         self.report.absorb(notes, &module.inner);
         Ok(module)
     }

@@ -1,8 +1,9 @@
 //! What a frontend needs around the builder: its runtime in the interpreter, a module's target, and its symbols.
 
+use hemi::microarch::{self, Model};
 use hemi::{
-    Align, Call, Compiler, Data, Datum, Executor, Flags, Interpreter, Linkage, Module, Options, Signature,
-    Target, Type,
+    Accumulation, Align, Call, Compiler, Data, Datum, Executor, Flags, FloatClass, Interpreter, Linkage,
+    Module, Options, Signature, Target, Type,
 };
 
 #[test]
@@ -117,4 +118,48 @@ fn a_function_is_not_strict_if_its_table_leads_to_float_flags() {
     };
     assert!(Module::parse("strict", &text("")).unwrap().is_strict("f"));
     assert!(!Module::parse("free", &text("reassoc")).unwrap().is_strict("f"));
+}
+
+#[test]
+fn a_float_class_that_does_not_exist_is_a_mistake() {
+    let mut module = Module::new();
+    let f = module.declare_function("f", Linkage::Global, Signature::new(&[Type::F32], &[])).unwrap();
+    let mut b = module.build(f);
+    let [x] = b.params();
+    b.fclass(FloatClass::from_bits_retain(1 << 12), x);
+    b.ret(&[]);
+    assert!(b.finish().unwrap_err().message.contains("a class that does not exist"));
+}
+
+#[test]
+fn a_kernel_sees_the_others_stores_under_every_model() {
+    let text = "
+        func @f(%p: ptr noalias, %out: ptr) workgroup 2 {
+            %id = invocation local_index
+            %before: i32 = load %p
+            barrier
+            %second = icmp eq %id, 1
+            branch %second, write, wait
+        write:
+            store %p, i32 7
+            jump wait
+        wait:
+            barrier
+            %after: i32 = load %p
+            %sum = add %before, %after
+            %old = atomic_update add relaxed %out, %sum
+            return
+        }";
+    let module = Module::parse("kernel.hemi", text).unwrap();
+    let call = Call::parse(&module, "@f(i32{1}, i32{0})").unwrap();
+    for model in ["spirv", "znver3"].map(|name| Model::named(name).unwrap()) {
+        let mut tuned = module.clone();
+        microarch::optimize(tuned.function("f").unwrap(), &model);
+        let options = Options::default().accumulation(Accumulation::F32).unwrap();
+        let prepared = Compiler::new(model.clone().into(), options).prepare(module.clone()).unwrap();
+        for module in [tuned, prepared] {
+            let outcome = Interpreter::new(&module).unwrap().run(&call).unwrap();
+            assert_eq!(outcome.arrays[1].int(0), 16, "{}:\n{module}", model.name());
+        }
+    }
 }

@@ -11,6 +11,7 @@
 //! - The reader checks what it must to make sense of the text. The verifier checks the rest.
 
 mod arithmetic;
+mod atomics;
 mod attributes;
 mod body;
 mod calls;

@@ -61,6 +61,9 @@ pub fn instruction(func: &Function, data: &InstData, results: &[Type]) -> Result
     let args: SmallVec<[Type; 8]> = data.args.iter().map(|&arg| func.ty(arg)).collect();
     ensure!(imm_kind(&data.imm) == opcode.imm_kind(), "`{opcode}` has the wrong kind of immediate");
     ensure!(opcode.allowed_flags().contains(data.flags), "`{opcode}` cannot carry these flags");
+    if let Imm::FloatClass(classes) = data.imm {
+        ensure!(crate::FloatClass::all().contains(classes), "`{opcode}` names a class that does not exist");
+    }
     let (operand_count, result_count) = opcode.arity().unwrap_or(match opcode {
         Opcode::Return => (args.len(), 0),
         Opcode::Call => (args.len().max(1), results.len()),

@@ -1,13 +1,12 @@
-//! Inlines every call, callees first, and writes out copies of memory as loops.
+//! Inlines every call, callees first, and refuses what then still needs a stack or the host.
 
 use hemi_ir::{
-    Access, Align, Cursor, Diagnostic, Flags, Function, Imm, Inst, InstData, IntCond, Module, Opcode,
-    Passing, SecondaryMap, Symbol, SymbolData, Type, Value, ValueDef, Values, text,
+    Cursor, Diagnostic, Flags, Function, Imm, Inst, InstData, Module, Opcode, Passing, SecondaryMap, Symbol,
+    SymbolData, Type, Value, ValueDef, Values, text,
 };
 
-use super::rewrite;
+use super::{ranges, rewrite};
 use crate::copy;
-use crate::matmul::control::fold_range;
 use crate::scalar::inline::take_callees_first;
 
 /// Inlining can double a function at each level, so there is a limit to the instructions of one.
@@ -93,18 +92,9 @@ fn expand(at: &mut Cursor, inst: Inst, states: &SecondaryMap<Symbol, State>) -> 
             let Some(State::Flat(callee)) = callee(at.func, inst, states) else {
                 unreachable!("it was checked")
             };
-            let mut args = Values::from_slice(&data.args[1..]);
-            for (arg, param) in args.iter_mut().zip(&callee.signature.params) {
-                if let Passing::ByValue { size, align } = param.passing {
-                    let operands =
-                        [at.func.create_slot(size, align), *arg, at.func.int(Type::I64, size.into())];
-                    fill(at, &InstData::new(MemCopy, &operands));
-                    *arg = operands[0];
-                }
-            }
-            return Some(copy::splice(at, callee, &args));
+            return Some(splice(at, callee, &data.args[1..]));
         }
-        MemCopy | MemMove | MemSet => fill(at, &data),
+        MemCopy | MemMove | MemSet => ranges::expand(at, &data),
         StackSave => return Some(Values::from_slice(&[at.func.undef(Type::PTR)])),
         StackRestore | Prefetch => {}
         _ => return None,
@@ -112,32 +102,15 @@ fn expand(at: &mut Cursor, inst: Inst, states: &SecondaryMap<Symbol, State>) -> 
     Some(Values::new())
 }
 
-/// Appends the loop for a `memcopy`, `memmove` or `memset`.
-fn fill(at: &mut Cursor, data: &InstData) {
-    let [to, source, size]: [Value; 3] = [0, 1, 2].map(|index| at.func.resolve(data.args[index]));
-    let access = data.access().unwrap_or(Access::aligned(Align::ONE));
-    let in_words = access.align.bytes() >= 4 && at.func.as_bits(size).is_some_and(|size| size % 4 == 0);
-    let unit = if in_words { Type::I32 } else { Type::I8 };
-    let mut access = access;
-    access.align = Align::of_lane(unit);
-    let (start, size) = (at.func.int(Type::I32, 0), at.convert(Opcode::Trunc, size, Type::I32));
-    let step = at.like(start, unit.bytes());
-    fold_range(at, [start, size, step], &[], |at, mut offset, _| {
-        if data.opcode == Opcode::MemMove {
-            let (last, runs_backwards) = (at.sub(size, step), at.icmp(IntCond::Ugt, to, source));
-            let mirrored = at.sub(last, offset);
-            offset = at.select(runs_backwards, mirrored, offset);
+/// Appends the body of a flat function in place of a call, and gives its results.
+pub(super) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Values {
+    let mut args = Values::from_slice(args);
+    for (arg, param) in args.iter_mut().zip(&callee.signature.params) {
+        if let Passing::ByValue { size, align } = param.passing {
+            let operands = [at.func.create_slot(size, align), *arg, at.func.int(Type::I64, size.into())];
+            ranges::expand(at, &InstData::new(Opcode::MemCopy, &operands));
+            *arg = operands[0];
         }
-        let offset = at.convert(Opcode::ZExt, offset, Type::I64);
-        let value = if data.opcode == Opcode::MemSet {
-            let byte = at.convert(Opcode::ZExt, source, unit);
-            at.mul(byte, 0x0101_0101)
-        } else {
-            let address = at.ptradd(source, offset);
-            at.load(unit, address, access)
-        };
-        let address = at.ptradd(to, offset);
-        at.store(address, value, access);
-        Values::new()
-    });
+    }
+    copy::splice(at, callee, &args)
 }

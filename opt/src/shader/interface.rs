@@ -5,7 +5,7 @@
 
 use hemi_ir::{Access, Align, Cursor, Function, IntCond, Opcode, Param, Passing, Signature, Type, Value};
 
-use crate::copy;
+use super::flatten;
 
 /// Values laid out as the members of a C struct. A vector is an array, and a `bool` a byte.
 #[derive(Clone, Debug)]
@@ -72,7 +72,7 @@ pub(super) fn wrap(body: &Function) -> Function {
         })
     };
     let args: Vec<Value> = buffers.into_iter().zip(body.signature.param_types()).map(argument).collect();
-    for (value, offset) in copy::splice(at, body, &args).into_iter().zip(results.offsets) {
+    for (value, offset) in flatten::splice(at, body, &args).into_iter().zip(results.offsets) {
         let (ty, address) = (stored(at.ty(value)), at.ptradd(to.expect("results have a buffer"), offset));
         let value = at.convert(Opcode::ZExt, value, ty);
         at.store(address, value, Access::of(ty));

@@ -6,6 +6,7 @@
 
 mod flatten;
 mod interface;
+mod ranges;
 mod subgroups;
 
 use hemi_ir::{Cursor, Diagnostic, Function, Inst, Linkage, Module, Opcode, SymbolKind, Values, Workgroup};
@@ -54,7 +55,7 @@ pub fn make_entry_points(
 
 /// Drops `noalias` where invocations can wait for each other. The passes take such memory to be out of reach
 /// of a barrier, but the other invocations have the same parameter.
-pub(crate) fn forget_noalias(module: &mut Module) {
+pub fn forget_noalias(module: &mut Module) {
     let orders = |func: &Function| {
         func.all_insts().any(|inst| func[inst].opcode.waits() || func[inst].opcode.is_atomic())
     };
