@@ -2,8 +2,8 @@
 
 use hemi::microarch::{self, Model};
 use hemi::{
-    Accumulation, Align, Call, Compiler, Data, Datum, Executor, Flags, FloatClass, Interpreter, Linkage,
-    Module, Options, Signature, Target, Type,
+    Accumulation, Align, CAbi, Call, Compiler, Data, Datum, Executor, Flags, FloatClass, Interpreter,
+    Linkage, Module, Options, Signature, Target, Type,
 };
 
 #[test]
@@ -162,4 +162,16 @@ fn a_kernel_sees_the_others_stores_under_every_model() {
             assert_eq!(outcome.arrays[1].int(0), 16, "{}:\n{module}", model.name());
         }
     }
+}
+
+#[test]
+fn a_module_takes_c_functions_of_one_architecture() {
+    let mut module = Module::new();
+    let mut declare = |name, triple| {
+        let function = CAbi::new(&Target::new(triple)?)?.function(&[], None)?;
+        function.declare(&mut module, name, Linkage::Global)
+    };
+    declare("f", "riscv64-linux-gnu").unwrap();
+    declare("g", "riscv64-unknown-none-elf").unwrap();
+    assert!(declare("h", "aarch64-linux-gnu").unwrap_err().message.contains("made for riscv64-linux-gnu"));
 }
