@@ -24,7 +24,7 @@ fn draw(results: &Results, svg: &mut String) -> std::result::Result<(), Box<dyn 
         let times = names.iter().map(|name| row.peers.get(name).or((*name == "hemi").then_some(&row.tuned)));
         times
             .enumerate()
-            .filter_map(|(series, time)| Some((series, row.untuned.cycles / time?.cycles)))
+            .filter_map(|(series, time)| Some((series, row.untuned.over(time?))))
             .collect::<Vec<_>>()
     };
     let powers = || results.kernels.iter().flat_map(bars).map(|(_, ratio)| ratio.log2());

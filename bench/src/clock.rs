@@ -2,25 +2,39 @@
 //!
 //! Without a counter, each round also times a chain of additions, which take one cycle each on every
 //! CPU, to learn the clock rate of that moment. Contestants take turns within a round, so that they
-//! meet the same conditions, and each keeps its best round: noise only ever adds time.
+//! meet the same conditions. Noise only adds time, so a contestant's cycles are those of its best round. Two
+//! contestants are compared round by round, since their best rounds may have met different conditions.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
 use hemi::{Compiler, Jit, Level, Module, Options, Result, Target};
 
 /// How long one turn should last: far above the clock's step, and short enough to dodge interruptions.
-const TURN: Duration = Duration::from_micros(500);
+const TURN: Duration = Duration::from_micros(100);
 /// After so long, three rounds are enough.
 const PATIENCE: Duration = Duration::from_secs(3);
 const CHAIN_LENGTH: usize = 100;
 
 /// The cycles of one repetition.
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 pub struct Measurement {
     /// In the best round.
     pub cycles: f64,
     /// By what share the median round was slower.
     pub spread: f64,
+    #[serde(skip)]
+    rounds: Vec<f64>,
+}
+
+impl Measurement {
+    /// Its time over that of another in the same race: the median of the rounds' ratios.
+    pub fn over(&self, other: &Measurement) -> f64 {
+        let mut ratios: Vec<f64> =
+            self.rounds.iter().zip(&other.rounds).map(|(own, other)| own / other).collect();
+        ratios.sort_by(f64::total_cmp);
+        ratios[ratios.len() / 2]
+    }
 }
 
 pub struct Clock {
@@ -68,11 +82,19 @@ impl Clock {
         let counts: Vec<u64> = contestants.iter().map(repetitions_in_a_turn).collect();
         let (mut samples, mut cycle_lengths) = (vec![Vec::new(); contestants.len()], Vec::new());
         let start = Instant::now();
-        for _ in (0..rounds).take_while(|&round| round < 3 || start.elapsed() < PATIENCE) {
-            const TRIPS: u64 = 5000;
+        let mut order: Vec<usize> = (0..contestants.len()).collect();
+        for round in (0..rounds).take_while(|&round| round < 3 || start.elapsed() < PATIENCE) {
+            const TRIPS: u64 = 1000;
             cycle_lengths.push(self.ticks(|| _ = additions(TRIPS)) / (TRIPS as f64 * CHAIN_LENGTH as f64));
-            for ((contestant, &count), samples) in contestants.iter().zip(&counts).zip(&mut samples) {
-                samples.push(self.ticks(|| contestant(count)) / count as f64);
+            // A long scalar turn slows the vector code after it for a millisecond, so no turn has a fixed predecessor.
+            order.sort_by_cached_key(|&index| {
+                BuildHasherDefault::<DefaultHasher>::default().hash_one((round, index))
+            });
+            for &index in &order {
+                let (contestant, count) = (&contestants[index], counts[index]);
+                // The turn before has had the caches and the predictors.
+                contestant(count.div_ceil(4));
+                samples[index].push(self.ticks(|| contestant(count)) / count as f64);
             }
         }
         let cycle = if self.counter.is_some() {
@@ -80,9 +102,14 @@ impl Clock {
         } else {
             cycle_lengths.into_iter().fold(f64::INFINITY, f64::min)
         };
-        let summarize = |mut samples: Vec<f64>| {
+        let summarize = |rounds: Vec<f64>| {
+            let mut samples = rounds.clone();
             samples.sort_by(f64::total_cmp);
-            Measurement { cycles: samples[0] / cycle, spread: samples[samples.len() / 2] / samples[0] - 1.0 }
+            Measurement {
+                cycles: samples[0] / cycle,
+                spread: samples[samples.len() / 2] / samples[0] - 1.0,
+                rounds,
+            }
         };
         Ok(samples.into_iter().map(summarize).collect())
     }

@@ -97,14 +97,15 @@ impl Contest {
         let bytes = |argument: &Argument| {
             if let Argument::Array(contents) = argument { contents.as_bytes().len() } else { 0 }
         };
-        let mut row = Row::new(name, call.arguments().iter().map(bytes).sum(), times[0], times[1]);
-        for (contestant, &time) in contestants.iter().zip(&times) {
-            let ratio = time.cycles / row.tuned.cycles;
+        let mut row =
+            Row::new(name, call.arguments().iter().map(bytes).sum(), times[0].clone(), times[1].clone());
+        for (contestant, time) in contestants.iter().zip(&times) {
+            let ratio = time.over(&row.tuned);
             match contestant.role {
                 Role::Switched(pass, is_on) => {
                     _ = row.pass_gains.insert(pass, if is_on { ratio } else { ratio.recip() })
                 }
-                Role::Peer(peer) => _ = row.peers.insert(peer, time),
+                Role::Peer(peer) => row.add_peer(peer, time.clone()),
                 Role::Untuned | Role::Tuned => {}
             }
         }

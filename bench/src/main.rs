@@ -63,9 +63,9 @@ struct Arguments {
     /// What to write [default: by the output's extension, else table]
     #[arg(long)]
     format: Option<Format>,
-    /// How often to time each piece of code
-    #[arg(long, global = true, value_name = "N", default_value_t = 31, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
+    /// How often to time each piece of code [default: 301, and 31 for compile and wasm]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
     /// The file to write [default: standard output]
     #[arg(short, long, global = true)]
     output: Option<PathBuf>,
@@ -118,14 +118,15 @@ fn run(arguments: &Arguments) -> Result<()> {
     {
         std::fs::read_dir(folder).map_err(failure)?;
     }
+    let (rounds, long_rounds) = (arguments.rounds.unwrap_or(301), arguments.rounds.unwrap_or(31));
     let text = match arguments.command {
-        Some(Command::Calibrate) => calibrate::model_file(arguments.rounds)?,
+        Some(Command::Calibrate) => calibrate::model_file(rounds)?,
         Some(Command::Compile { ref files }) => {
             let modules: Vec<_> = match &files[..] {
                 [] => kernels::built_in()?.into_iter().map(|suite| suite.module).collect(),
                 files => files.iter().map(hemi::Module::read).collect::<Result<_>>()?,
             };
-            compile_time::measure(&modules, arguments.rounds)?
+            compile_time::measure(&modules, long_rounds)?
         }
         Some(Command::Wasm { ref files }) => {
             let suites: Vec<_> = match &files[..] {
@@ -135,9 +136,9 @@ fn run(arguments: &Arguments) -> Result<()> {
                     .collect(),
                 files => files.iter().map(|file| kernels::read(file, &[])).collect::<Result<_>>()?,
             };
-            wasm::measure(&suites, arguments.rounds)?
+            wasm::measure(&suites, long_rounds)?
         }
-        None => benchmark(arguments)?,
+        None => benchmark(arguments, rounds)?,
     };
     match path
         .map_or_else(|| std::io::stdout().write_all(text.as_bytes()), |path| std::fs::write(path, &text))
@@ -147,7 +148,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn benchmark(arguments: &Arguments) -> Result<String> {
+fn benchmark(arguments: &Arguments, rounds: u32) -> Result<String> {
     let mut suites = match &arguments.files[..] {
         [] => kernels::built_in()?,
         files => files.iter().map(|file| kernels::read(file, &arguments.call)).collect::<Result<_>>()?,
@@ -174,8 +175,7 @@ fn benchmark(arguments: &Arguments) -> Result<String> {
 
     let target = Target::host().with_cpu(&arguments.cpu)?.with_features(&arguments.features)?;
     target.check_runs_here()?;
-    let mut contest =
-        Contest { clock: Clock::new()?, target, rounds: arguments.rounds, with_passes: !arguments.no_passes };
+    let mut contest = Contest { clock: Clock::new()?, target, rounds, with_passes: !arguments.no_passes };
     let mut results = Results::new(contest.target.model().name(), contest.clock.description());
     let progress = progress_bar(suites.iter().map(|suite| suite.calls.len()).sum());
     for suite in &suites {

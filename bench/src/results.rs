@@ -26,11 +26,13 @@ pub struct Row {
     /// The time without a pass over the time with it, for the passes that change the code.
     pub pass_gains: BTreeMap<&'static str, f64>,
     pub peers: BTreeMap<&'static str, Measurement>,
+    /// Each peer's time over that of the tuned code.
+    speed_ups: BTreeMap<&'static str, f64>,
 }
 
 impl Row {
     pub fn new(name: &str, array_bytes: usize, untuned: Measurement, tuned: Measurement) -> Row {
-        let (pass_gains, peers) = Default::default();
+        let (pass_gains, peers, speed_ups) = Default::default();
         Row {
             name: name.to_owned(),
             array_bytes,
@@ -40,7 +42,13 @@ impl Row {
             is_resident_vector_code: false,
             pass_gains,
             peers,
+            speed_ups,
         }
+    }
+
+    pub fn add_peer(&mut self, name: &'static str, time: Measurement) {
+        self.speed_ups.insert(name, time.over(&self.tuned));
+        self.peers.insert(name, time);
     }
 
     pub fn set_prediction(&mut self, prediction: hemi::Prediction) {
@@ -51,11 +59,11 @@ impl Row {
     }
 
     pub fn gain(&self) -> f64 {
-        self.untuned.cycles / self.tuned.cycles
+        self.untuned.over(&self.tuned)
     }
 
     fn speed_up_over(&self, peer: &str) -> Option<f64> {
-        self.peers.get(peer).map(|peer| peer.cycles / self.tuned.cycles)
+        self.speed_ups.get(peer).copied()
     }
 
     fn prediction_error(&self) -> Option<f64> {
@@ -160,7 +168,7 @@ impl Results {
             "Tuned (-O2) against untuned (-O1): {} in the geometric mean.",
             times(summary.mean_gain)
         );
-        for (peer, mean) in summary.capped_mean_speed_ups {
+        for (peer, mean) in summary.capped_mean_speed_ups.into_iter().filter(|(_, mean)| mean.is_some()) {
             _ = writeln!(
                 text,
                 "Against {}: {}, with each speed-up capped at {SPEED_UP_CAP}.",
@@ -169,7 +177,7 @@ impl Results {
             );
         }
         let untuned_gains =
-            self.kernels.iter().filter_map(|row| Some(row.peers.get(CRANELIFT)?.cycles / row.untuned.cycles));
+            self.kernels.iter().filter_map(|row| Some(row.peers.get(CRANELIFT)?.over(&row.untuned)));
         if let Some(mean) = geometric_mean(untuned_gains.map(|gain| gain.min(SPEED_UP_CAP))) {
             _ = writeln!(text, "Untuned (-O1) against Cranelift: {}, capped likewise.", times(Some(mean)));
         }
