@@ -182,12 +182,7 @@ impl Options {
 
     /// Whether a pass runs under these options on a CPU.
     pub fn runs(&self, pass: &str, model: &Model) -> bool {
-        let listed = |names: &[String]| names.iter().any(|name| name == pass);
-        let wanted = !listed(&model.0.core.passes_off) || listed(&self.passes.enabled);
-        let at_level = |level| {
-            level == Level::O0 || level <= self.passes.level && wanted && !listed(&self.passes.disabled)
-        };
-        passes().any(|known| known.name == pass && at_level(known.level))
+        passes().any(|known| known.name == pass && self.passes.runs(pass, known.level, &model.0))
     }
 }
 

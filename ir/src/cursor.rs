@@ -57,6 +57,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The type of a value.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.func.ty(value)
     }

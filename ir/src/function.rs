@@ -38,8 +38,23 @@ entity_impl!(Inst, "inst");
 pub struct Slot(u32);
 entity_impl!(Slot, "slot");
 
+/// Most blocks have no more instructions than these.
+const USUAL_BLOCK: usize = 10;
+
 /// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
+
+/// A copy of a list. The usual lengths take no call of `memcpy`.
+#[inline]
+pub(crate) fn list(values: &[Value]) -> Values {
+    match *values {
+        [] => Values::new(),
+        [a] => Values::from_buf_and_len([a; 4], 1),
+        [a, b] => Values::from_buf_and_len([a, b, a, b], 2),
+        [a, b, c] => Values::from_buf_and_len([a, b, c, c], 3),
+        _ => Values::from_slice(values),
+    }
+}
 
 /// The size and alignment of a stack slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,8 +132,9 @@ impl Clone for Edge {
 
 impl Edge {
     /// An edge to `target`.
+    #[inline]
     pub fn new(target: Block, args: &[Value]) -> Edge {
-        Edge { target, args: Values::from_slice(args) }
+        Edge { target, args: list(args) }
     }
 }
 
@@ -317,6 +333,12 @@ impl Function {
         self.insts.len()
     }
 
+    /// Makes room for so many more instructions, with their results.
+    pub fn reserve(&mut self, insts: usize) {
+        self.insts.reserve(insts);
+        self.values.reserve(insts + insts / 4);
+    }
+
     /// The instruction that ends the block, once it has one.
     #[inline]
     pub fn terminator(&self, block: Block) -> Option<Inst> {
@@ -367,6 +389,10 @@ impl Function {
         let position = self.body(block).len();
         self.insts[inst].block = block;
         match &mut self.blocks[block].insts {
+            insts if insts.capacity() == 0 => {
+                insts.reserve_exact(USUAL_BLOCK);
+                insts.push(inst);
+            }
             insts if position == insts.len() => insts.push(inst),
             insts => insts.insert(position, inst),
         }

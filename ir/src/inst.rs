@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 
+use crate::function::list;
 use crate::{InvocationId, Matmul, Opcode, Passing, Signature, Type, Value, Values};
 
 /// An operation with its operands. It refers to no side table, so it can be hashed and copied whole.
@@ -23,7 +24,7 @@ pub struct InstData {
 impl Clone for InstData {
     #[inline]
     fn clone(&self) -> InstData {
-        InstData { args: Values::from_slice(&self.args), imm: self.imm.clone(), ..*self }
+        InstData { args: list(&self.args), imm: self.imm.clone(), ..*self }
     }
 }
 
@@ -31,7 +32,7 @@ impl InstData {
     /// An operation with no flags and no immediate.
     #[inline]
     pub fn new(opcode: Opcode, args: &[Value]) -> InstData {
-        InstData { opcode, flags: Flags::NONE, args: Values::from_slice(args), imm: Imm::None }
+        InstData { opcode, flags: Flags::NONE, args: list(args), imm: Imm::None }
     }
 
     /// Sets the immediate.

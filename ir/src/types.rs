@@ -259,6 +259,7 @@ impl fmt::Debug for Type {
 }
 
 /// The low `width` bits of `bits`, read as a signed number.
+#[inline]
 pub const fn sign_extend(bits: u128, width: u32) -> i128 {
     ((bits << (128 - width)) as i128) >> (128 - width)
 }

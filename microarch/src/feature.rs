@@ -153,6 +153,7 @@ pub struct Features(u128);
 
 impl Features {
     /// Whether the set has a feature.
+    #[inline]
     pub fn has(self, feature: Feature) -> bool {
         self.0 >> feature as u32 & 1 != 0
     }
@@ -164,7 +165,11 @@ impl Features {
 
     /// The set without a feature and those that need it.
     pub fn without(self, feature: Feature) -> Features {
-        self.iter().filter(|&kept| !Features::default().with(kept).has(feature)).collect()
+        // Each feature comes after those that it needs.
+        self.iter().fold(Features::default(), |set, kept| {
+            let stays = kept != feature && kept.row().2.iter().all(|&needed| set.has(needed));
+            Features(set.0 | u128::from(stays) << kept as u32)
+        })
     }
 
     /// The members.

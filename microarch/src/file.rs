@@ -81,6 +81,7 @@ impl ModelFile {
             ("core.issue_width", (1..=64).contains(&core.issue_width), "be from 1 to 64"),
             ("core.reorder_buffer", core.reorder_buffer <= 1 << 16, "be at most 65536"),
             ("core.ports", (1..=32).contains(&core.ports.len()), "name 1 to 32 ports"),
+            ("core.threads", (1..=8).contains(&core.threads), "be from 1 to 8"),
             ("core.fetch_alignment", power_of_two(core.fetch_alignment), "be a power of two up to 4096"),
             (
                 "core.vector_bits",

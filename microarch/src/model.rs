@@ -32,6 +32,9 @@ pub struct Core {
     pub mispredict_penalty: u32,
     /// The alignment in bytes of the blocks in which it fetches instructions.
     pub fetch_alignment: u32,
+    /// The hardware threads that take turns at fetching and issuing.
+    #[serde(default = "one")]
+    pub threads: u32,
     /// The widest vectors that pay, in bits. The features may allow less.
     pub vector_bits: u32,
     /// The pairs that it fuses.
@@ -42,6 +45,10 @@ pub struct Core {
     /// The passes that do not pay on it, and that run only on request.
     #[serde(default)]
     pub passes_off: Vec<String>,
+}
+
+fn one() -> u32 {
+    1
 }
 
 /// The data caches, as one core sees them. Sizes are in bytes, and 0 for a level that is absent.
@@ -93,6 +100,7 @@ pub struct Model {
 }
 
 impl Model {
+    #[inline]
     fn isa(&self) -> &'static Isa {
         if self.is_plain { &isa::PLAIN } else { isa::of(self.arch) }
     }
@@ -103,6 +111,7 @@ impl Model {
     }
 
     /// Whether code may use a feature.
+    #[inline]
     pub fn has(&self, feature: Feature) -> bool {
         self.features.has(feature)
     }
@@ -110,6 +119,11 @@ impl Model {
     /// Whether f32 arithmetic takes subnormal operands and results for zeros.
     pub fn flushes_subnormals(&self) -> bool {
         self.has(Feature::Xaifet) || self.arch == Arch::Spirv
+    }
+
+    /// Whether it has a unit that multiplies tiles of matrices.
+    pub fn has_tensor_unit(&self) -> bool {
+        self.has(Feature::Xaifet)
     }
 
     /// Whether a scalar load is about as fast at any address. Elsewhere a misaligned one traps, or goes byte by byte.
@@ -159,18 +173,22 @@ impl Model {
     }
 
     /// Whether one register holds a value of the type.
+    #[inline]
     pub fn is_legal_type(&self, ty: Type) -> bool {
         (self.isa().is_legal_type)(ty, self.features)
     }
 
     /// Whether the back end selects the shape. The legalizer expands all others.
+    #[inline]
     pub fn is_legal(&self, shape: Shape) -> bool {
         self.micro_ops(shape).is_some()
     }
 
     /// The micro-operations that a legal shape becomes, each depending on the one before.
+    #[inline]
     pub fn micro_ops(&self, shape: Shape) -> Option<&'static [Class]> {
-        let held = self.is_legal_type(shape.operand) && self.is_legal_type(shape.result);
+        let held = self.is_legal_type(shape.operand)
+            && (shape.result == shape.operand || self.is_legal_type(shape.result));
         held.then(|| (self.isa().select)(shape, self.features)).flatten()
     }
 

@@ -29,6 +29,8 @@ pub enum Detail {
     Fits(Flags),
     /// The relation of an `icmp`.
     Cond(IntCond),
+    /// A dot product whose second factors are all 1.
+    PlainSum,
     /// A `select` of whole vectors by one `bool`.
     WholeValue,
     /// The operation of a `reduce`.
@@ -54,6 +56,8 @@ pub enum ShuffleKind {
         two_inputs: bool,
         /// Whether a lane leaves its 128-bit part of the register.
         crosses_parts: bool,
+        /// Whether it moves such parts whole, or within each zips two halves or takes a half from either operand.
+        is_regular: bool,
     },
 }
 
@@ -73,9 +77,43 @@ impl ShuffleKind {
             ShuffleKind::Blend
         } else {
             let crosses_parts = picks().any(|(to, from)| from % lanes / per_part != to / per_part);
-            ShuffleKind::General { two_inputs, crosses_parts }
+            let is_regular = match crosses_parts {
+                true => indices.chunks(per_part).all(|part| is_run(part, per_part)),
+                false => is_zip(operand, indices) || takes_halves(operand, indices),
+            };
+            ShuffleKind::General { two_inputs, crosses_parts, is_regular }
         }
     }
+}
+
+/// Whether indices name `length` lanes in a row, from a multiple of that.
+fn is_run(indices: &[u16], length: usize) -> bool {
+    indices
+        .iter()
+        .map(|&index| usize::from(index))
+        .eq((usize::from(indices[0]) / length * length..).take(length))
+}
+
+/// Whether each 128-bit part of the result has runs of lanes from one half of that part of either operand, in turn.
+fn is_zip(operand: Type, indices: &[u16]) -> bool {
+    let (lanes, part) = (operand.lanes(), operand.lanes().min((128 / operand.lane_bits()) as usize));
+    let first = usize::from(indices[0]);
+    let run = indices.iter().take_while(|&&index| usize::from(index) / lanes == first / lanes).count();
+    let expected = |to: usize| {
+        let source = (first / lanes + to / run) % 2;
+        source * lanes + to / part * part + first % part + to % part / (2 * run) * run + to % run
+    };
+    part > 1
+        && first.is_multiple_of(part / 2)
+        && indices.iter().enumerate().all(|(to, &from)| usize::from(from) == expected(to))
+}
+
+/// Whether each 128-bit part of the result has two 32-bit lanes of one operand and then two of one, all parts alike.
+fn takes_halves(operand: Type, indices: &[u16]) -> bool {
+    let lanes = operand.lanes() as u16;
+    operand.lane_bits() == 32
+        && indices.chunks(2).all(|pair| pair[0] / lanes == pair[pair.len() - 1] / lanes)
+        && indices.iter().zip(indices.iter().skip(4)).all(|(low, high)| low + 4 == *high)
 }
 
 impl Shape {
@@ -113,6 +151,7 @@ impl Shape {
                 None if func.as_bits(data.args[1]).is_some() => Detail::ConstantCount,
                 _ => Detail::None,
             },
+            (SDot | UDot | USDot, _) if func.as_bits(data.args[2]) == Some(1) => Detail::PlainSum,
             (Trunc, _) if !data.flags.is_empty() => Detail::Fits(data.flags),
             (Select, _) if operand.is_vector() && !func.ty(data.args[0]).is_vector() => Detail::WholeValue,
             (_, Imm::IntCond(cond)) => Detail::Cond(*cond),
@@ -124,6 +163,7 @@ impl Shape {
     }
 
     /// The wider of the two types, by which a model file's rows are keyed.
+    #[inline]
     pub fn widest(self) -> Type {
         if self.result.bits() > self.operand.bits() { self.result } else { self.operand }
     }

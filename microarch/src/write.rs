@@ -28,6 +28,7 @@ impl Model {
             reorder_buffer,
             mispredict_penalty,
             fetch_alignment,
+            threads,
             vector_bits,
             fusion,
             ports,
@@ -46,7 +47,7 @@ impl Model {
         let mut file = format!(
             "name = {name}\nsource = {source}\narch = \"{arch}\"\nfeatures = {features}\n\n\
              [core]\nissue_width = {issue_width}\nreorder_buffer = {reorder_buffer}\n\
-             mispredict_penalty = {mispredict_penalty}\nfetch_alignment = {fetch_alignment}\n\
+             mispredict_penalty = {mispredict_penalty}\nfetch_alignment = {fetch_alignment}\nthreads = {threads}\n\
              vector_bits = {vector_bits}\nfusion = {fusion}\nports = {all_ports}\npasses_off = {passes_off}\n\n\
              [caches]\nline = {line}\nl1 = {l1}\nl2 = {l2}\nl3 = {l3}\nmemory_latency = {memory_latency}\n\
              prefetched_stride = {prefetched_stride}\n\n[timings]\n"

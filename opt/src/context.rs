@@ -5,15 +5,15 @@ use std::rc::Rc;
 use hemi_ir::analysis::{Cfg, Dominators, Loops};
 use hemi_ir::{Block, EntitySet, Function, Loc, Symbol, Symbols};
 use hemi_microarch::Model;
-use smallvec::SmallVec;
 
-use crate::{Level, Options, PassInfo, Remark, RemarkKind, Report};
+use crate::passes::Traits;
+use crate::{Options, PassInfo, Remark, RemarkKind, Report};
 
 /// What a pass changed, and so which analyses are stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Changed {
     Nothing,
-    /// Instructions or block parameters, but no edge's target.
+    /// Instructions or block parameters, but no edge's target since the analyses were made.
     Code,
     /// Blocks or edges.
     Flow,
@@ -35,7 +35,10 @@ pub(crate) struct Flow {
 
 impl Flow {
     pub(crate) fn new(func: &Function) -> Flow {
-        let cfg = Cfg::new(func);
+        Flow::of(Cfg::new(func))
+    }
+
+    fn of(cfg: Cfg) -> Flow {
         let dominators = Dominators::new(&cfg);
         let loops = Loops::new(&cfg, &dominators);
         Flow { cfg, dominators, loops }
@@ -51,10 +54,12 @@ pub(crate) struct Context<'a> {
     pub(crate) pass: &'static str,
     /// The headers of loops that a model-driven pass made, or left for the last few trips.
     pub(crate) tuned_loops: EntitySet<Block>,
-    /// The passes that would find nothing to do, as nothing has changed since they ran.
-    pub(crate) settled: SmallVec<[&'static str; 8]>,
+    /// The set of passes that would find nothing to do, as nothing has changed since they ran.
+    pub(crate) settled: u64,
     function: Symbol,
     flow: Option<Rc<Flow>>,
+    /// The first of those analyses, where a pass needed no more.
+    pub(crate) cfg: Option<Cfg>,
 }
 
 impl<'a> Context<'a> {
@@ -72,15 +77,17 @@ impl<'a> Context<'a> {
             report,
             pass: "",
             tuned_loops: EntitySet::new(),
-            settled: SmallVec::new(),
+            settled: 0,
             function,
             flow: None,
+            cfg: None,
         }
     }
 
     /// The analyses of control flow, which are kept until it changes.
     pub(crate) fn flow(&mut self, func: &Function) -> Rc<Flow> {
-        self.flow.get_or_insert_with(|| Rc::new(Flow::new(func))).clone()
+        let mut cfg = || self.cfg.take().unwrap_or_else(|| Cfg::new(func));
+        self.flow.get_or_insert_with(|| Rc::new(Flow::of(cfg()))).clone()
     }
 
     /// The analyses of control flow, if they are at hand.
@@ -91,7 +98,7 @@ impl<'a> Context<'a> {
     /// Drops the analyses that a change made stale. The pipeline calls it after each pass.
     pub(crate) fn note(&mut self, changed: Changed) -> Changed {
         if changed == Changed::Flow {
-            self.flow = None;
+            (self.flow, self.cfg) = (None, None);
         }
         changed
     }
@@ -114,10 +121,8 @@ impl<'a> Context<'a> {
 
     /// Whether the options and the model let a pass run.
     pub(crate) fn allows(&self, pass: &PassInfo) -> bool {
-        let listed = |names: &[String]| names.iter().any(|name| name == pass.name);
-        let wanted = !listed(&self.model.core.passes_off) || listed(&self.options.enabled);
-        pass.level == Level::O0
-            || (pass.level <= self.options.level && wanted && !listed(&self.options.disabled))
+        let is_unsafe = self.model.has_workgroups() && pass.traits.contains(Traits::PARTS_INVOCATIONS);
+        !is_unsafe && self.options.runs(pass.name, pass.level, self.model)
     }
 
     /// Whether the loop with this header is still worth a model-driven pass's time.

@@ -116,6 +116,7 @@ impl<'a> Copier<'a> {
 /// to where control goes on. Returns the results. Locations are copied unchanged.
 pub(crate) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Values {
     let mut copier = Copier::from(callee);
+    copier.values.reserve(callee.inst_capacity().min(256));
     let entry = callee.entry();
     callee.params(entry).iter().zip(args).for_each(|(&param, &arg)| copier.set(param, arg));
     let is_return =

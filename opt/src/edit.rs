@@ -20,12 +20,12 @@ pub(crate) fn retain_params(
     func: &mut Function,
     cfg: &Cfg,
     block: Block,
-    mut keep: impl FnMut(&Function, Value) -> bool,
+    keep: impl Fn(&Function, Value) -> bool,
 ) -> bool {
-    let kept: SmallVec<[bool; 16]> = func.params(block).iter().map(|&param| keep(func, param)).collect();
-    if !kept.contains(&false) {
+    if func.params(block).iter().all(|&param| keep(func, param)) {
         return false;
     }
+    let kept: SmallVec<[bool; 16]> = func.params(block).iter().map(|&param| keep(func, param)).collect();
     for (param, _) in func.take_params(block).into_iter().zip(&kept).filter(|(_, kept)| **kept) {
         func.attach_param(block, param);
     }

@@ -7,6 +7,7 @@
 
 mod analysis;
 mod context;
+mod control;
 mod copy;
 mod edit;
 mod legalize;

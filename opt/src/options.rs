@@ -2,6 +2,8 @@
 
 use std::num::NonZeroUsize;
 
+use hemi_microarch::Model;
+
 /// How hard the optimizer works.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -59,4 +61,13 @@ pub struct Options {
     pub time_passes: bool,
     /// Whether to verify the function after every pass, and panic with the name of one that broke it.
     pub verify_each: bool,
+}
+
+impl Options {
+    /// Whether a pass of some level runs under these options on a CPU.
+    pub fn runs(&self, pass: &str, level: Level, model: &Model) -> bool {
+        let listed = |names: &[String]| names.iter().any(|name| name == pass);
+        let is_wanted = || !listed(&model.core.passes_off) || listed(&self.enabled);
+        level == Level::O0 || level <= self.level && is_wanted() && !listed(&self.disabled)
+    }
 }

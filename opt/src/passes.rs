@@ -1,5 +1,6 @@
 //! The table of passes, and the order in which they run.
 
+use bitflags::bitflags;
 use hemi_ir::Function;
 
 use crate::context::{Changed, Context};
@@ -14,6 +15,26 @@ pub struct PassInfo {
     pub level: Level,
     /// What it does, in one line.
     pub summary: &'static str,
+    /// Its row in the table.
+    pub(crate) id: Id,
+    pub(crate) traits: Traits,
+}
+
+bitflags! {
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) struct Traits: u8 {
+        /// A second run, straight after the first, would find too little to be worth its time.
+        const SETTLES = 1 << 0;
+        /// It copies blocks, and so may send the invocations of a workgroup to different copies of a barrier.
+        const PARTS_INVOCATIONS = 1 << 1;
+    }
+}
+
+impl PassInfo {
+    /// Its place in a set of passes.
+    pub(crate) const fn bit(&self) -> u64 {
+        1 << self.id as u32
+    }
 }
 
 pub(crate) struct Pass {
@@ -22,9 +43,19 @@ pub(crate) struct Pass {
 }
 
 macro_rules! passes {
-    ($($pass:ident = $name:literal, $level:ident, $run:expr, $summary:literal;)*) => {
+    ($($pass:ident = $name:literal, $level:ident, [$($trait:ident),*], $run:expr, $summary:literal;)*) => {
+        #[derive(Clone, Copy, Debug)]
+        #[expect(non_camel_case_types, clippy::upper_case_acronyms, reason = "the rows name them")]
+        pub(crate) enum Id { INLINE, DOT_PRODUCT, $($pass,)* }
+
         $(pub(crate) const $pass: Pass = Pass {
-            info: PassInfo { name: $name, level: Level::$level, summary: $summary },
+            info: PassInfo {
+                name: $name,
+                level: Level::$level,
+                summary: $summary,
+                id: Id::$pass,
+                traits: Traits::empty()$(.union(Traits::$trait))*,
+            },
             run: $run,
         };)*
 
@@ -36,47 +67,54 @@ macro_rules! passes {
 }
 
 /// It needs the other functions, so the pipeline runs it by itself, between two runs of [`CLEAN`].
-pub(crate) const INLINE: PassInfo =
-    PassInfo { name: "inline", level: Level::O1, summary: "replaces calls by the bodies of their callees" };
+pub(crate) const INLINE: PassInfo = PassInfo {
+    name: "inline",
+    level: Level::O1,
+    summary: "replaces calls by the bodies of their callees",
+    id: Id::INLINE,
+    traits: Traits::empty(),
+};
 
 /// It changes the shape of an accumulator, so it is part of vectorizing a loop.
 pub(crate) const DOT_PRODUCT: PassInfo = PassInfo {
     name: "dot-product",
     level: Level::O2,
     summary: "sums products of narrow integers by dot-product instructions",
+    id: Id::DOT_PRODUCT,
+    traits: Traits::empty(),
 };
 
 passes! {
-    SIMULATE = "simulate", O0, narrow::simulate::run, "on request, rounds f32 arithmetic to a narrow format";
-    ACCUMULATE = "accumulate", O0, narrow::accumulate::run, "on request, keeps narrow sums from overflowing; else warns of them";
-    PROMOTE = "promote", O1, scalar::promote::run, "keeps stack slots and their fields in values";
-    SIMPLIFY = "simplify", O1, scalar::simplify::run, "folds constants, applies algebra and numbers values";
-    DEAD_CODE = "dead-code", O1, scalar::dead_code::run, "removes what no effect depends on";
-    CONTROL_FLOW = "control-flow", O1, scalar::control_flow::run, "merges blocks, and turns short arms into selects";
-    THREAD_JUMPS = "thread-jumps", O1, scalar::thread_jumps::run, "skips branches that the edge before them decides";
-    SINK_STORES = "sink-stores", O1, scalar::sink_stores::run, "merges the stores that end all arms of a conditional";
-    MEMORY = "memory", O1, scalar::memory::run, "removes needless loads and stores";
-    DIVIDE = "divide", O1, scalar::divide::run, "turns division by a constant into multiplication";
-    RECURSION = "recursion", O1, scalar::recursion::run, "turns a function's last call of itself into a loop";
-    ROTATE = "rotate", O1, loops::rotate::run, "moves a loop's test to its bottom";
-    HOIST = "hoist", O1, loops::hoist::run, "moves invariant code and stores out of loops";
-    WIDEN = "widen", O1, loops::widen::run, "makes narrow loop counters as wide as an address";
-    STRENGTH = "strength-reduce", O1, loops::strength::run, "makes the addresses in loops free to compute";
-    MATMUL = "matmul", O2, matmul::recognize::run, "replaces three loops that multiply matrices by a `matmul`";
-    UNROLL_FULLY = "unroll-fully", O2, loops::unroll_fully::run, "replaces short loops by copies of their bodies";
-    UNSWITCH = "unswitch", O2, loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
-    CARRY = "carry", O2, loops::carry::run, "hands a stored value to the next trip, which would load it";
-    JOIN_BYTES = "join-bytes", O2, scalar::join_bytes::run, "reads a number that is put together from bytes by one load or byte swap";
-    CONTRACT = "contract", O2, scalar::contract::run, "fuses multiplications with additions, where flags allow";
-    VECTORIZE_LOOPS = "vectorize-loops", O2, vector::loops::run, "runs a loop's trips in the lanes of vectors";
-    VECTORIZE_STRAIGHT = "vectorize-straight", O2, vector::straight::run, "packs like operations of one block into vectors";
-    PREFETCH = "prefetch", O2, loops::prefetch::run, "asks early for memory that a later trip reads";
-    UNROLL = "unroll", O2, loops::unroll::run, "runs several trips at a time, with split accumulators";
-    BALANCE = "balance", O2, loops::balance::run, "regroups integer sums and logic, so that a trip waits less for the one before";
-    SHARE_SPLATS = "share-splats", O2, loops::share_splats::run, "reads a scalar from the vector that holds it, to save a register";
-    EXPAND = "expand", O2, |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
-    LOWER_MATMUL = "lower-matmul", O0, matmul::lower::run, "turns each `matmul` into loops over tiles of registers";
-    LEGALIZE = "legalize", O0, |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
+    SIMULATE = "simulate", O0, [], narrow::simulate::run, "on request, rounds f32 arithmetic to a narrow format";
+    ACCUMULATE = "accumulate", O0, [], narrow::accumulate::run, "on request, keeps narrow sums from overflowing; else warns of them";
+    PROMOTE = "promote", O1, [], scalar::promote::run, "keeps stack slots and their fields in values";
+    SIMPLIFY = "simplify", O1, [SETTLES], scalar::simplify::run, "folds constants, applies algebra and numbers values";
+    DEAD_CODE = "dead-code", O1, [SETTLES], scalar::dead_code::run, "removes what no effect depends on";
+    CONTROL_FLOW = "control-flow", O1, [SETTLES], scalar::control_flow::run, "merges blocks, and turns short arms into selects";
+    THREAD_JUMPS = "thread-jumps", O1, [PARTS_INVOCATIONS], scalar::thread_jumps::run, "skips branches that the edge before them decides";
+    SINK_STORES = "sink-stores", O1, [], scalar::sink_stores::run, "merges the stores that end all arms of a conditional";
+    MEMORY = "memory", O1, [SETTLES], scalar::memory::run, "removes needless loads and stores";
+    DIVIDE = "divide", O1, [], scalar::divide::run, "turns division by a constant into multiplication";
+    RECURSION = "recursion", O1, [], scalar::recursion::run, "turns a function's last call of itself into a loop";
+    ROTATE = "rotate", O1, [], loops::rotate::run, "moves a loop's test to its bottom";
+    HOIST = "hoist", O1, [SETTLES], loops::hoist::run, "moves invariant code and stores out of loops";
+    WIDEN = "widen", O1, [], loops::widen::run, "makes narrow loop counters as wide as an address";
+    STRENGTH = "strength-reduce", O1, [], loops::strength::run, "makes the addresses in loops free to compute";
+    MATMUL = "matmul", O2, [], matmul::recognize::run, "replaces three loops that multiply matrices by a `matmul`";
+    UNROLL_FULLY = "unroll-fully", O2, [], loops::unroll_fully::run, "replaces short loops by copies of their bodies";
+    UNSWITCH = "unswitch", O2, [PARTS_INVOCATIONS], loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
+    CARRY = "carry", O2, [], loops::carry::run, "hands a stored value to the next trip, which would load it";
+    JOIN_BYTES = "join-bytes", O2, [], scalar::join_bytes::run, "reads a number that is put together from bytes by one load or byte swap";
+    CONTRACT = "contract", O2, [], scalar::contract::run, "fuses multiplications with additions, where flags allow";
+    VECTORIZE_LOOPS = "vectorize-loops", O2, [], vector::loops::run, "runs a loop's trips in the lanes of vectors";
+    VECTORIZE_STRAIGHT = "vectorize-straight", O2, [], vector::straight::run, "packs like operations of one block into vectors";
+    PREFETCH = "prefetch", O2, [PARTS_INVOCATIONS], loops::prefetch::run, "asks early for memory that a later trip reads";
+    UNROLL = "unroll", O2, [PARTS_INVOCATIONS], loops::unroll::run, "runs several trips at a time, with split accumulators";
+    BALANCE = "balance", O2, [], loops::balance::run, "regroups integer sums and logic, so that a trip waits less for the one before";
+    SHARE_SPLATS = "share-splats", O2, [], loops::share_splats::run, "reads a scalar from the vector that holds it, to save a register";
+    EXPAND = "expand", O2, [], |func, cx| legalize::expand_scalars(func, cx.model), "writes out the scalar operations that the target lacks";
+    LOWER_MATMUL = "lower-matmul", O0, [], matmul::lower::run, "turns each `matmul` into loops over tiles of registers";
+    LEGALIZE = "legalize", O0, [], |func, cx| legalize::legalize(func, cx.model), "leaves only types and operations that the target has";
 }
 
 // Forms of those passes for particular places in the order. They share their names and switches.
@@ -85,21 +123,13 @@ const CONTROL_FLOW_LEGAL: Pass = Pass { run: scalar::control_flow::run_on_legal,
 const VECTORIZE_BODIES: Pass = Pass { run: vector::straight::run_in_loops, ..VECTORIZE_STRAIGHT };
 const UNROLL_FULLY_EARLY: Pass = Pass { run: loops::unroll_fully::run_early, ..UNROLL_FULLY };
 
-/// Whether a second run of a pass, straight after the first, would find too little to be worth its time.
-pub(crate) fn settles(pass: &PassInfo) -> bool {
-    [SIMPLIFY, DEAD_CODE, CONTROL_FLOW, HOIST, MEMORY].iter().any(|settling| settling.info.name == pass.name)
-}
-
-/// Whether what a pass changes gives another no new work. No rule of the simplifier counts uses.
-pub(crate) fn leaves_settled(pass: &PassInfo, other: &str) -> bool {
-    [(DEAD_CODE, SIMPLIFY), (HOIST, DEAD_CODE)]
-        .iter()
-        .any(|(first, second)| (first.info.name, second.info.name) == (pass.name, other))
-}
-
-/// Whether a pass may send the invocations of a workgroup to different copies of a barrier.
-pub(crate) fn parts_invocations(pass: &PassInfo) -> bool {
-    [THREAD_JUMPS, UNSWITCH, UNROLL, PREFETCH].iter().any(|copying| copying.info.name == pass.name)
+/// The passes to which the changes of this one give no new work. No rule of the simplifier counts uses.
+pub(crate) fn left_settled_by(pass: &PassInfo) -> u64 {
+    match pass.id {
+        Id::DEAD_CODE => SIMPLIFY.info.bit(),
+        Id::HOIST => DEAD_CODE.info.bit(),
+        _ => 0,
+    }
 }
 
 /// One step of a stage.
@@ -107,10 +137,12 @@ pub(crate) enum Step {
     Run(Pass),
     /// Runs a pass, and then the further steps if it changed anything.
     Then(Pass, &'static [Step]),
+    /// Runs steps, and then the further ones if any of those changed anything.
+    ThenIfAny(&'static [Step], &'static [Step]),
     All(&'static [Step]),
 }
 
-use Step::{All, Run, Then};
+use Step::{All, Run, Then, ThenIfAny};
 
 const TIDY: &[Step] = &[Run(SIMPLIFY), Run(DEAD_CODE), Run(CONTROL_FLOW)];
 
@@ -172,8 +204,7 @@ const AFTER_STAGES: &[Step] = &[Run(DIVIDE), All(TIDY), Run(HOIST)];
 /// The way to code that the back end selects.
 pub(crate) const LOWER: &[Step] = &[
     Then(LOWER_MATMUL, &[All(TIDY), Then(DIVIDE, &[Run(SIMPLIFY)]), Run(HOIST)]),
-    Then(LEGALIZE, &[Run(SIMPLIFY_LEGAL), Run(DEAD_CODE), Run(HOIST)]),
-    Then(STRENGTH, &[Run(SIMPLIFY_LEGAL), Run(HOIST)]),
+    ThenIfAny(&[Run(LEGALIZE), Run(STRENGTH)], &[Run(SIMPLIFY_LEGAL), Run(DEAD_CODE), Run(HOIST)]),
     Run(DEAD_CODE),
     Run(CONTROL_FLOW_LEGAL),
     Run(SHARE_SPLATS),

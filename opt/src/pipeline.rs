@@ -6,8 +6,8 @@ use hemi_ir::{Function, Module, Symbols, text, verify};
 use hemi_microarch::Model;
 
 use crate::context::{Changed, Context};
-use crate::passes::Step::{self, All, Run, Then};
-use crate::passes::{self, PassInfo};
+use crate::passes::Step::{self, All, Run, Then, ThenIfAny};
+use crate::passes::{self, PassInfo, Traits};
 use crate::scalar::{dead_symbols, fast_math, inline};
 use crate::{Accumulation, Dump, Level, Options, Report, copy, for_each_function};
 
@@ -79,14 +79,22 @@ pub fn lower(func: &mut Function, symbols: &Symbols, model: &Model, options: &Op
     run_steps(passes::LOWER, func, &mut Context::new(func.symbol, symbols, model, options, report));
 }
 
-fn run_steps(steps: &[Step], func: &mut Function, cx: &mut Context) {
+/// Says whether any changed anything.
+fn run_steps(steps: &[Step], func: &mut Function, cx: &mut Context) -> bool {
+    let mut changed = false;
     for step in steps {
-        match step {
-            Run(pass) => _ = run_pass(&pass.info, func, cx, pass.run),
-            Then(pass, _) if run_pass(&pass.info, func, cx, pass.run) == Changed::Nothing => {}
-            Then(_, steps) | All(steps) => run_steps(steps, func, cx),
+        let (first, further): (bool, &[Step]) = match step {
+            Run(pass) => (run_pass(&pass.info, func, cx, pass.run) != Changed::Nothing, &[]),
+            Then(pass, further) => (run_pass(&pass.info, func, cx, pass.run) != Changed::Nothing, further),
+            ThenIfAny(steps, further) => (run_steps(steps, func, cx), further),
+            All(steps) => (run_steps(steps, func, cx), &[]),
+        };
+        if first {
+            changed = true;
+            run_steps(further, func, cx);
         }
     }
+    changed
 }
 
 /// Gives a pass its off switch, timing, dump and check.
@@ -96,10 +104,7 @@ fn run_pass(
     cx: &mut Context,
     run: impl FnOnce(&mut Function, &mut Context) -> Changed,
 ) -> Changed {
-    if !cx.allows(pass)
-        || cx.model.has_workgroups() && passes::parts_invocations(pass)
-        || cx.settled.contains(&pass.name)
-    {
+    if cx.settled & pass.bit() != 0 || !cx.allows(pass) {
         return Changed::Nothing;
     }
     cx.pass = pass.name;
@@ -120,8 +125,10 @@ fn run_pass(
         panic!("the pass `{}` left invalid IR: {} in `{}`\n{listing}", pass.name, error.message, error.text);
     }
     if changed != Changed::Nothing {
-        cx.settled.retain(|other| passes::leaves_settled(pass, other));
+        cx.settled &= passes::left_settled_by(pass);
     }
-    cx.settled.extend(passes::settles(pass).then_some(pass.name));
+    if pass.traits.contains(Traits::SETTLES) {
+        cx.settled |= pass.bit();
+    }
     cx.note(changed)
 }

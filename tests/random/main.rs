@@ -14,6 +14,7 @@ mod foreign;
 mod general;
 mod program;
 mod statements;
+mod strides;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -107,16 +107,8 @@ impl Writer {
         if self.one_in(3) {
             return self.search(&slot, ty);
         }
-        let term = if ty == Type::I32 && self.random.bool() {
-            let factors = [(); 2].map(|()| {
-                let narrow = self.pick(&INTEGERS[..2]);
-                let value = self.expression(narrow, 0);
-                self.convert(value, narrow, ty)
-            });
-            self.value(ty, format!("mul {}", factors.join(", ")))
-        } else {
-            self.expression(ty, 2)
-        };
+        let is_wide = [Type::I32, Type::I64].contains(&ty);
+        let term = if is_wide && self.random.bool() { self.narrow_term(ty) } else { self.expression(ty, 2) };
         let opcode = match ty.is_float() {
             true => self.pick(&["fadd", "fmax", "fmin"]),
             false => {
@@ -126,6 +118,25 @@ impl Writer {
         let old = self.value(ty, format!("load {slot}"));
         let new = self.value(ty, format!("{opcode} {old}, {term}"));
         self.line(format!("store {slot}, {new}"));
+    }
+
+    /// A count, a narrow integer or the product of two.
+    fn narrow_term(&mut self, ty: Type) -> String {
+        let inner = self.pick(&[Type::I32, ty]);
+        let factors = [(); 2].map(|()| {
+            let narrow = self.pick(&INTEGERS[..2]);
+            let value = self.expression(narrow, 0);
+            self.convert(value, narrow, inner)
+        });
+        let term = match self.random.u8(..4) {
+            0 => {
+                let condition = self.condition(1);
+                self.value(inner, format!("zext {condition}"))
+            }
+            1 => factors[0].clone(),
+            _ => self.value(inner, format!("mul {}", factors.join(", "))),
+        };
+        self.convert(term, inner, ty)
     }
 
     /// Sets a variable under a condition: to an extreme, to a counter, or to a constant.

@@ -61,7 +61,7 @@ const MAX_ROUNDS: usize = 16;
 /// The reach of the longest jump on aarch64, which has the shortest.
 const MAX_CODE_BYTES: usize = 1 << 27;
 /// A longer loop gains little from saving a fetch block, and its padding moves all that follows.
-const MAX_ALIGNED_BYTES: u32 = 64;
+const MOST_ALIGNED_BLOCKS: u32 = 4;
 
 pub(crate) struct Assembler<B: BranchEncoding> {
     /// The instructions other than branches.
@@ -165,7 +165,7 @@ impl<B: BranchEncoding> Assembler<B> {
             Gap::Align { .. } => 0,
         };
         let length = bytes + self.gaps[start.gaps as usize..].iter().map(size).sum::<u32>();
-        let aligned = length <= MAX_ALIGNED_BYTES;
+        let aligned = length <= MOST_ALIGNED_BLOCKS * boundary;
         if aligned {
             self.gaps[start.gaps as usize].1 = Gap::Align { boundary, length };
         }

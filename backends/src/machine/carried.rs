@@ -12,6 +12,9 @@ use hemi_ir::SecondaryMap;
 
 use super::code::{BlockId, Code, Op, Reg, Traits};
 
+/// A load sinks past so many instructions at most.
+const LONGEST_SINK: usize = 8;
+
 /// The pairs of an argument and its parameter, for the edges that leave a block.
 pub(crate) fn passed_on<I>(code: &Code<I>, block: BlockId) -> impl Iterator<Item = (Reg, Reg)> + '_ {
     let only_jumps = |&next: &BlockId| matches!(code.insts[code.blocks[next].insts[0]].op, Op::Jump);
@@ -61,8 +64,13 @@ pub(super) fn sink_updates<I>(code: &mut Code<I>) {
             }
             let update = insts[def - 1];
             let unread = !(1..=after).contains(&(positions[new].first_use as usize));
-            let free = (code.insts[update].traits - Traits::FRAME).is_empty()
-                && !code.has(insts[def], Traits::GLUED);
+            let passes_write = || insts[def..after].iter().any(|&inst| code.has(inst, Traits::WRITES));
+            let harmless =
+                match code.has(update, Traits::READS) && after - def <= LONGEST_SINK && !passes_write() {
+                    true => Traits::FRAME | Traits::READS,
+                    false => Traits::FRAME,
+                };
+            let free = harmless.contains(code.insts[update].traits) && !code.has(insts[def], Traits::GLUED);
             if after < insts.len() && unread && free && code.defs(update).count() == 1 {
                 keyed[def - 1].0 = 2 * after + 1;
             }

@@ -1,6 +1,6 @@
 //! What every target asks of a value before it picks instructions.
 
-use hemi_ir::{Imm, Linkage, Opcode, Symbol, Value, ValueDef, sign_extend};
+use hemi_ir::{Access, EntityRef, Imm, Linkage, Opcode, Symbol, Value, ValueDef, sign_extend};
 use smallvec::SmallVec;
 
 use super::Target;
@@ -9,6 +9,17 @@ use super::select::Selector;
 
 /// Through how many values the origin of a pointer is sought.
 const MAX_DERIVATIONS: usize = 12;
+
+/// How well an operand suits an instruction that overwrites it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Overwrite {
+    /// It is an earlier state of the same loop variable as the result.
+    Carried,
+    /// Nothing needs it afterwards.
+    Dying,
+    /// It would have to be copied first.
+    Live,
+}
 
 /// What a pointer derives from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,5 +151,59 @@ impl<T: Target> Selector<'_, T> {
         let bytes = u32::try_from(bytes).ok().filter(|&bytes| bytes <= count * widest)?;
         let size = 1 << bytes.clamp(1, widest).ilog2();
         Some((size, (0..bytes).step_by(size as usize).map(|offset| offset.min(bytes - size)).collect()))
+    }
+}
+
+/// How a value is used.
+impl<T: Target> Selector<'_, T> {
+    pub(crate) fn is_used_once(&self, value: Value) -> bool {
+        self.facts.of(value).uses == 1
+    }
+
+    /// Whether the current IR block defines the value.
+    pub(crate) fn is_local(&self, value: Value) -> bool {
+        self.func.def_block(value) == Some(self.block)
+    }
+
+    /// Whether the value is defined in the same loop as the current block, or both are in none.
+    pub(crate) fn is_in_same_loop(&self, value: Value) -> bool {
+        let innermost = |block| self.order.loops.innermost(block);
+        self.func.def_block(value).is_some_and(|block| innermost(block) == innermost(self.block))
+    }
+
+    /// The operands of `value`, if `opcode` computes it and folding it leaves no work behind.
+    pub(crate) fn sole<const N: usize>(&self, opcode: Opcode, value: Value) -> Option<[Value; N]> {
+        self.func
+            .operands_of(opcode, value)
+            .filter(|_| self.is_used_once(value) && self.is_in_same_loop(value))
+    }
+
+    /// The address from which `value` was loaded, if it could be loaded again here.
+    pub(crate) fn reloadable(&self, value: Value) -> Option<(Value, Access)> {
+        let inst = self.func.def_inst(value)?;
+        let data = &self.func[inst];
+        let fresh = data.opcode == Opcode::Load && self.load_epochs[inst.index()] == self.epoch;
+        data.access().filter(|access| fresh && !access.volatile).map(|access| (data.args[0], access))
+    }
+
+    /// Whether the current instruction's result is a later state of the loop variable that an operand holds.
+    pub(crate) fn is_carried(&self, operand: Value) -> bool {
+        let result = self.inst.and_then(|inst| self.func.results(inst).next());
+        result.is_some_and(|result| self.facts.carries(operand, result))
+    }
+
+    /// How well an operand of the current instruction suits being overwritten by its result.
+    pub(crate) fn overwrite(&self, operand: Value) -> Overwrite {
+        let result = self.inst.and_then(|inst| self.func.results(inst).next());
+        let last = self.is_used_once(operand) || self.facts.last_user(operand) == self.inst;
+        let induction =
+            || self.func.def_inst(operand).is_none() && result.is_some_and(|r| self.facts.of(r).is_argument);
+        if self.is_carried(operand) && (last || induction()) {
+            Overwrite::Carried
+        } else if last && self.is_in_same_loop(operand) {
+            Overwrite::Dying
+        } else {
+            Overwrite::Live
+        }
     }
 }

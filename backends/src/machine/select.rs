@@ -6,15 +6,15 @@
 //! A load is folded only where memory cannot have changed since it.
 
 use hemi_ir::{
-    Access, Block, Edge, Effects, EntityRef, Form, Function, Inst, Loc, Opcode, Passing, SecondaryMap,
-    Symbols, Type, Value, ValueDef,
+    Block, Edge, Effects, EntityRef, Form, Function, Inst, Loc, Opcode, Passing, SecondaryMap, Symbols, Type,
+    Value, ValueDef,
 };
 use hemi_microarch::{Class, Model, Shape};
 use smallvec::SmallVec;
 
 use super::code::{self, Bank, BlockId, Code, Cost, InstId, Literal, Loop, Op, Operand, Recipe, Reg, Traits};
 use super::facts::Facts;
-pub(crate) use super::folding::Origin;
+pub(crate) use super::folding::{Origin, Overwrite};
 use super::order::BlockOrder;
 use super::{Target, abi, switch};
 use crate::{Error, Options};
@@ -34,17 +34,6 @@ const MAX_EARLY_BLOCKS: usize = 8;
 /// The most branches that one condition is split into.
 const MAX_BRANCH_TERMS: usize = 4;
 
-/// How well an operand suits an instruction that overwrites it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Overwrite {
-    /// It is an earlier state of the same loop variable as the result.
-    Carried,
-    /// Nothing needs it afterwards.
-    Dying,
-    /// It would have to be copied first.
-    Live,
-}
-
 /// The state of selection in one function.
 pub(crate) struct Selector<'a, T: Target> {
     pub(crate) func: &'a Function,
@@ -59,14 +48,14 @@ pub(crate) struct Selector<'a, T: Target> {
     pub(crate) current: BlockId,
     pub(super) order: &'a BlockOrder,
     /// The IR block and instruction that are being selected.
-    block: Block,
-    inst: Option<Inst>,
+    pub(super) block: Block,
+    pub(super) inst: Option<Inst>,
     /// The register of each value. It may be wider than the value.
     regs: Vec<Option<Reg>>,
     /// Counts the blocks and the writes to memory so far.
-    epoch: u32,
+    pub(super) epoch: u32,
     /// The epoch in which each load ran.
-    load_epochs: Vec<u32>,
+    pub(super) load_epochs: Vec<u32>,
     places: SecondaryMap<BlockId, Place>,
     /// The blocks that the entry reaches by one path, with no call.
     early: SmallVec<[Block; MAX_EARLY_BLOCKS]>,
@@ -103,7 +92,7 @@ pub(super) fn select<T: Target>(
         regs: vec![None; func.value_capacity()],
         epoch: 0,
         load_epochs: vec![0; func.inst_capacity()],
-        places: SecondaryMap::new(),
+        places: SecondaryMap::with_capacity(3 * order.blocks.len()),
         early: SmallVec::new(),
         preheaders: SecondaryMap::new(),
     };
@@ -129,10 +118,14 @@ fn check_legality(func: &Function, order: &BlockOrder, model: &Model) -> Result<
         Err(Error::new(inst.map_or(Loc::UNKNOWN, |&inst| func.loc(inst)), message))
     };
     for &block in &order.blocks {
-        let results = func.insts(block).iter().flat_map(|&inst| func.results(inst));
-        let loose = func.uses(block).filter(|&value| func.def_block(value).is_none());
-        let mut types =
-            func.params(block).iter().copied().chain(results).chain(loose).map(|value| func.ty(value));
+        // A shape names the types of a result and of one operand, which all others follow but for these.
+        let is_mixed = |&&inst: &&Inst| {
+            use Opcode::*;
+            matches!(func[inst].opcode, Call | Return | Select | MaskedLoad | MaskedStore)
+        };
+        let mixed = func.insts(block).iter().filter(is_mixed);
+        let others = mixed.flat_map(|&inst| func[inst].args.iter().copied().chain(func.results(inst)));
+        let mut types = func.params(block).iter().copied().chain(others).map(|value| func.ty(value));
         if let Some(ty) = types.find(|&ty| !model.is_legal_type(ty)) {
             return refusal(func.insts(block).first(), format!("the type {ty}"));
         }
@@ -163,6 +156,7 @@ impl<T: Target> Selector<'_, T> {
 
     fn create_blocks(&mut self) {
         let (func, order) = (self.func, self.order);
+        self.code.blocks.reserve(2 * order.blocks.len());
         for &block in &order.blocks {
             let id = self.new_block((order.positions[block], RANK_OWN), order.cold.contains(block));
             for &param in func.params(block).iter().filter(|_| block != func.entry()) {
@@ -489,53 +483,5 @@ impl<T: Target> Selector<'_, T> {
         let inst = self.code.blocks[self.current].insts.pop().expect("a recipe is one instruction");
         self.code.regs[reg].recipe = Some(Recipe { inst, literal, cheap });
         reg
-    }
-}
-
-/// Questions that decide what to fold.
-impl<T: Target> Selector<'_, T> {
-    pub(crate) fn is_used_once(&self, value: Value) -> bool {
-        self.facts.of(value).uses == 1
-    }
-
-    /// Whether the current IR block defines the value.
-    pub(crate) fn is_local(&self, value: Value) -> bool {
-        self.func.def_block(value) == Some(self.block)
-    }
-
-    /// Whether the value is defined in the same loop as the current block, or both are in none.
-    pub(crate) fn is_in_same_loop(&self, value: Value) -> bool {
-        let innermost = |block| self.order.loops.innermost(block);
-        self.func.def_block(value).is_some_and(|block| innermost(block) == innermost(self.block))
-    }
-
-    /// The operands of `value`, if `opcode` computes it and folding it leaves no work behind.
-    pub(crate) fn sole<const N: usize>(&self, opcode: Opcode, value: Value) -> Option<[Value; N]> {
-        self.func
-            .operands_of(opcode, value)
-            .filter(|_| self.is_used_once(value) && self.is_in_same_loop(value))
-    }
-
-    /// The address from which `value` was loaded, if it could be loaded again here.
-    pub(crate) fn reloadable(&self, value: Value) -> Option<(Value, Access)> {
-        let inst = self.func.def_inst(value)?;
-        let data = &self.func[inst];
-        let fresh = data.opcode == Opcode::Load && self.load_epochs[inst.index()] == self.epoch;
-        data.access().filter(|access| fresh && !access.volatile).map(|access| (data.args[0], access))
-    }
-
-    /// How well an operand of the current instruction suits being overwritten by its result.
-    pub(crate) fn overwrite(&self, operand: Value) -> Overwrite {
-        let result = self.inst.and_then(|inst| self.func.results(inst).next());
-        let last = self.is_used_once(operand) || self.facts.last_user(operand) == self.inst;
-        let induction =
-            || self.func.def_inst(operand).is_none() && result.is_some_and(|r| self.facts.of(r).is_argument);
-        if result.is_some_and(|result| self.facts.carries(operand, result)) && (last || induction()) {
-            Overwrite::Carried
-        } else if last && self.is_in_same_loop(operand) {
-            Overwrite::Dying
-        } else {
-            Overwrite::Live
-        }
     }
 }

@@ -225,11 +225,8 @@ impl<'a> Emitter<'a, X86> for Emit<'a> {
             Kind::Register { bank: own, or_memory, .. } => own == bank && or_memory >= in_memory,
             _ => kind == Kind::Memory && in_memory,
         };
-        let found = row.encodings().iter().find(|each| {
-            each.size == size
-                && each.is_available(self.features)
-                && takes(each.kinds[0], stores)
-                && takes(each.kinds[1], loads)
+        let found = row.of_size(size.into()).iter().find(|each| {
+            each.is_available(self.features) && takes(each.kinds[0], stores) && takes(each.kinds[1], loads)
         });
         let encoding = found.expect("every bank can be copied");
         self.plain(

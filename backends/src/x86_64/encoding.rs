@@ -83,6 +83,13 @@ impl Row {
         })
     }
 
+    /// Those of its encodings that have one [`Encoding::size`].
+    pub(super) fn of_size(&self, size: u32) -> &[Encoding] {
+        let all = self.encodings();
+        let rest = &all[all.partition_point(|each| u32::from(each.size) < size)..];
+        &rest[..rest.iter().take_while(|each| u32::from(each.size) == size).count()]
+    }
+
     fn admits(&self, encoding: &Encoding) -> bool {
         let mut integers = encoding.kinds.iter().filter_map(|kind| match kind {
             Kind::Register { bank: Bank::Integer, bytes, .. } => Some(*bytes),
@@ -134,7 +141,8 @@ impl FeatureBits {
     /// place of AVX-VNNI, whose encodings cannot name all its registers.
     pub(super) fn usable(features: Features) -> FeatureBits {
         let whole = [Feature::Avx512vl, Feature::Avx512bw, Feature::Avx512dq].map(|each| features.has(each));
-        let features = features.without(if whole == [true; 3] { Feature::AvxVnni } else { Feature::Avx512f });
+        let unused = if whole == [true; 3] { Feature::AvxVnni } else { Feature::Avx512f };
+        let features = if features.has(unused) { features.without(unused) } else { features };
         FeatureBits(features.iter().fold(0, |bits, feature| bits | 1 << feature as u32))
     }
 

@@ -168,6 +168,15 @@ impl Select<'_> {
                 self.lea(Sum { base: Some(a), index: Some((a, factor as u8 - 1)), offset: 0 }, size)
             }
             Some(factor @ 1..) if factor.count_ones() == 1 => self.shift_left(a, factor.ilog2(), size),
+            // In a chain from trip to trip, as in a hash, the cycle that this saves is worth an instruction.
+            Some(factor @ 7..) if (factor as u64 + 1).is_power_of_two() && self.is_carried(a) => {
+                let (shifted, a) = (self.shift_left(a, factor.ilog2() + 1, size), self.reg(a));
+                self.op(&SUB, size, (shifted, a))
+            }
+            Some(factor @ 17..) if (factor - 1).count_ones() == 1 && self.is_carried(a) => {
+                let (shifted, a) = (self.shift_left(a, factor.ilog2(), size), self.reg(a));
+                self.op(&ADD, size, (shifted, a))
+            }
             _ => self.op(&IMUL, size, (a, b)),
         }
     }

@@ -5,7 +5,7 @@
 //! are sources, the result overwrites the first. So one call serves for SSE and AVX, and for `shl`
 //! and `shlx`.
 
-use hemi_ir::{Value, sign_extend};
+use hemi_ir::Value;
 use hemi_microarch::{Class, Feature};
 use iced_x86::{Mnemonic, OpKind};
 use smallvec::SmallVec;
@@ -48,7 +48,7 @@ pub(super) trait Args {
 
 impl<A: Into<Arg>> Args for A {
     fn list(self) -> SmallVec<[Arg; 4]> {
-        SmallVec::from_slice(&[self.into()])
+        SmallVec::from_buf_and_len([self.into(); 4], 1)
     }
 }
 
@@ -56,7 +56,9 @@ macro_rules! tuples {
     ($(($($name:ident $index:tt),*))*) => {$(
         impl<$($name: Into<Arg>),*> Args for ($($name,)*) {
             fn list(self) -> SmallVec<[Arg; 4]> {
-                SmallVec::from_slice(&[$(self.$index.into()),*])
+                let args: &[Arg] = &[$(self.$index.into()),*];
+                let padded = std::array::from_fn(|index| args.get(index).copied().unwrap_or(Arg::Immediate(0)));
+                SmallVec::from_buf_and_len(padded, args.len())
             }
         }
     )*};
@@ -104,17 +106,33 @@ struct Source {
 #[derive(Clone, Copy)]
 enum Given {
     Register,
-    Immediate(i64),
-    Memory(Address),
-    Load(Load),
-    Broadcast(Load),
+    Immediate,
+    Memory,
+    Load,
+    Broadcast,
 }
 
 /// What a source costs in a register, in the units in which an immediate costs its bytes. It is
 /// more than a copy costs, since a load or a constant must then be made first.
 const REGISTER_COST: u32 = 20;
 
+/// An immediate as an operation of the encoding's size reads it.
+fn at_size(immediate: i64, encoding: &Encoding) -> i64 {
+    let unused = 64 - 8 * u32::from(encoding.size.clamp(1, 8));
+    immediate << unused >> unused
+}
+
 impl Source {
+    const NONE: Source = Source {
+        arg: Arg::Immediate(0),
+        bank: None,
+        immediate: None,
+        load: None,
+        broadcast: None,
+        overwrite: Overwrite::Dying,
+    };
+
+    #[inline(always)]
     fn fit(&self, row: &Row, encoding: &Encoding, kind: Kind, overwritten: bool) -> Option<(u32, Given)> {
         let takes_memory = match kind {
             Kind::Register { or_memory, .. } => or_memory && !overwritten && !row.registers_only,
@@ -122,12 +140,12 @@ impl Source {
         };
         let aligned =
             |load: &Load| encoding.prefix != Prefix::Legacy || encoding.memory_bytes < 16 || load.align >= 16;
-        let whole = self.load.filter(|load| u32::from(encoding.memory_bytes) <= load.bytes && aligned(load));
-        let lane = self.broadcast.filter(|lane| u32::from(encoding.broadcast_bytes) == lane.bytes);
+        let whole =
+            || self.load.filter(|load| u32::from(encoding.memory_bytes) <= load.bytes && aligned(load));
+        let lane = || self.broadcast.filter(|lane| u32::from(encoding.broadcast_bytes) == lane.bytes);
         let bank = match (kind, self.arg) {
             (Kind::Immediate { bytes, kind }, _) => {
-                let value = self.immediate.filter(|_| !overwritten)?;
-                let value = sign_extend(value as u128, 8 * u32::from(encoding.size.clamp(1, 8))) as i64;
+                let value = at_size(self.immediate.filter(|_| !overwritten)?, encoding);
                 let fits = match kind {
                     OpKind::Immediate32to64 => i32::try_from(value).is_ok(),
                     OpKind::Immediate8to16 | OpKind::Immediate8to32 | OpKind::Immediate8to64 => {
@@ -135,12 +153,11 @@ impl Source {
                     }
                     _ => true,
                 };
-                let exact = self.immediate.filter(|_| kind == OpKind::Immediate8).unwrap_or(value);
-                return fits.then_some((bytes.into(), Given::Immediate(exact)));
+                return fits.then_some((bytes.into(), Given::Immediate));
             }
-            (_, Arg::Memory(address)) => return takes_memory.then_some((0, Given::Memory(address))),
-            _ if takes_memory && let Some(load) = whole => return Some((0, Given::Load(load))),
-            _ if takes_memory && let Some(lane) = lane => return Some((0, Given::Broadcast(lane))),
+            (_, Arg::Memory(_)) => return takes_memory.then_some((0, Given::Memory)),
+            _ if takes_memory && whole().is_some() => return Some((0, Given::Load)),
+            _ if takes_memory && lane().is_some() => return Some((0, Given::Broadcast)),
             (Kind::Memory, _) => return None,
             (Kind::Register { bank, .. }, _) => bank,
             (Kind::Count, _) => Bank::Integer,
@@ -152,11 +169,15 @@ impl Source {
     }
 }
 
-/// An encoding, with the sources in its order.
+/// An encoding, and how it is given the sources, in its order.
 pub(super) struct Choice {
     pub(super) cost: u32,
     encoding: &'static Encoding,
-    sources: SmallVec<[(Arg, Given); 4]>,
+    is_swapped: bool,
+    given: [Given; 4],
+    /// The one source that is given as an immediate, and the one that is loaded.
+    immediate: i64,
+    load: Option<Load>,
 }
 
 impl Select<'_> {
@@ -166,9 +187,7 @@ impl Select<'_> {
 
     /// Whether the features give the row an encoding of this size.
     pub(super) fn supports(&self, row: &Row, size: u32) -> bool {
-        row.encodings()
-            .iter()
-            .any(|each| u32::from(each.size) == size && each.is_available(self.state.features))
+        row.of_size(size).iter().any(|each| each.is_available(self.state.features))
     }
 
     /// Appends an instruction that has a result.
@@ -179,7 +198,7 @@ impl Select<'_> {
     /// Like [`Select::op`], unless the features give no encoding.
     pub(super) fn try_op(&mut self, row: &'static Row, size: u32, args: impl Args) -> Option<Reg> {
         let request = Request::new(row, size, args);
-        self.choose(&request).and_then(|choice| self.append(&request, choice))
+        self.choose(&request).and_then(|choice| self.append(&request, &choice))
     }
 
     /// Appends an instruction that reads the flags of the one before it.
@@ -206,7 +225,7 @@ impl Select<'_> {
             let Request { row, size, args, .. } = request;
             unreachable!("a legal shape needs {:?} of {size} bytes on {args:?}", row.mnemonics)
         };
-        self.append(request, choice)
+        self.append(request, &choice)
     }
 
     /// The register of a source that is a value or a register.
@@ -219,14 +238,7 @@ impl Select<'_> {
     }
 
     fn describe(&self, arg: Arg) -> Source {
-        let plain = Source {
-            arg,
-            bank: None,
-            immediate: None,
-            load: None,
-            broadcast: None,
-            overwrite: Overwrite::Dying,
-        };
+        let plain = Source { arg, ..Source::NONE };
         match arg {
             Arg::Value(value) => Source {
                 bank: Some(X86::bank(self.ty(value))),
@@ -247,57 +259,69 @@ impl Select<'_> {
     }
 
     pub(super) fn choose(&self, request: &Request) -> Option<Choice> {
-        let row = request.row;
-        let mut sources: SmallVec<[Source; 4]> = request.args.iter().map(|&arg| self.describe(arg)).collect();
+        let (row, count) = (request.row, request.args.len());
+        let mut sources = [Source::NONE; 4];
+        sources.iter_mut().zip(&request.args).for_each(|(source, &arg)| *source = self.describe(arg));
         let mut best: Option<Choice> = None;
+        let encodings = row.of_size(request.size);
         let usable = |each: &&Encoding| {
-            u32::from(each.size) == request.size
-                && each.is_available(self.state.features)
-                && (each.maskable || request.mask.is_none())
+            each.is_available(self.state.features) && (each.maskable || request.mask.is_none())
         };
-        for swapped in [false, true].into_iter().take(1 + usize::from(row.commutes && sources.len() == 2)) {
-            if swapped {
-                sources.swap(0, 1);
+        for is_swapped in [false, true].into_iter().take(1 + usize::from(row.commutes && count == 2)) {
+            // With a register for each source and one for the result, their order is of no account.
+            let in_registers =
+                |source: &Source| source.immediate.is_none() && source.load.or(source.broadcast).is_none();
+            let names_all = best.as_ref().is_some_and(|best| best.encoding.kinds.len() > count);
+            if is_swapped && names_all && in_registers(&sources[0]) {
+                break;
             }
-            for encoding in row.encodings().iter().filter(usable) {
-                let names_result = match encoding.kinds.len().wrapping_sub(sources.len()) {
+            for encoding in encodings.iter().filter(usable) {
+                let names_result = match encoding.kinds.len().wrapping_sub(count) {
                     0 => false,
                     1 if request.has_result && encoding.kinds[0] != Kind::Memory => true,
                     _ => continue,
                 };
                 // Of two that cost the same, the earlier wins, and EVEX encodings are longer.
-                let mut choice = Choice {
-                    cost: 2 * u32::from(encoding.prefix == Prefix::Evex),
-                    encoding,
-                    sources: SmallVec::new(),
-                };
+                let (mut cost, mut given) =
+                    (2 * u32::from(encoding.prefix == Prefix::Evex), [Given::Register; 4]);
+                let least = best.as_ref().map_or(u32::MAX, |best| best.cost);
                 let kinds = &encoding.kinds[usize::from(names_result)..];
-                let fits = kinds.iter().zip(&sources).enumerate().all(|(index, (&kind, source))| {
+                let is_better = kinds.iter().enumerate().all(|(index, &kind)| {
                     let overwritten = index == 0 && request.has_result && !names_result;
-                    source.fit(row, encoding, kind, overwritten).is_some_and(|(cost, given)| {
-                        choice.cost += cost;
-                        choice.sources.push((source.arg, given));
-                        true
+                    let source = &sources[index ^ usize::from(is_swapped)];
+                    source.fit(row, encoding, kind, overwritten).is_some_and(|(own, way)| {
+                        (cost, given[index]) = (cost + own, way);
+                        cost < least
                     })
                 });
-                if fits && best.as_ref().is_none_or(|best| choice.cost < best.cost) {
-                    best = Some(choice);
+                if is_better && cost < least {
+                    best = Some(Choice { cost, encoding, is_swapped, given, immediate: 0, load: None });
                 }
             }
         }
-        best
+        let mut choice = best?;
+        let kinds = &choice.encoding.kinds[choice.encoding.kinds.len() - count..];
+        for (index, &kind) in kinds.iter().enumerate() {
+            let source = &sources[index ^ usize::from(choice.is_swapped)];
+            match (choice.given[index], kind) {
+                (Given::Immediate, Kind::Immediate { kind: OpKind::Immediate8, .. }) => {
+                    choice.immediate = source.immediate?
+                }
+                (Given::Immediate, _) => choice.immediate = at_size(source.immediate?, choice.encoding),
+                (Given::Load, _) => choice.load = source.load,
+                (Given::Broadcast, _) => choice.load = source.broadcast,
+                (Given::Register | Given::Memory, _) => {}
+            }
+        }
+        Some(choice)
     }
 
-    pub(super) fn append(
-        &mut self,
-        request: &Request,
-        Choice { encoding, sources, .. }: Choice,
-    ) -> Option<Reg> {
-        let row = request.row;
+    pub(super) fn append(&mut self, request: &Request, choice: &Choice) -> Option<Reg> {
+        let (row, encoding) = (request.row, choice.encoding);
         let mut plain = Plain::new(encoding);
         plain.tests_result = row.tests_result && request.has_result;
         let mut operands: SmallVec<[Operand; 8]> = SmallVec::new();
-        let names_result = encoding.kinds.len() > sources.len();
+        let names_result = encoding.kinds.len() > request.args.len();
         let mut result = None;
         if let (true, Some(&Kind::Register { bank, bytes, .. })) =
             (request.has_result, encoding.kinds.first())
@@ -313,13 +337,15 @@ impl Select<'_> {
         }
 
         let mut address = None;
-        for (position, (arg, given)) in (usize::from(names_result)..).zip(sources) {
+        for (index, &given) in choice.given[..request.args.len()].iter().enumerate() {
+            let (position, arg) =
+                (index + usize::from(names_result), request.args[index ^ usize::from(choice.is_swapped)]);
             match given {
-                Given::Immediate(value) => plain.immediate = value,
-                Given::Memory(given) => address = Some(given),
-                Given::Load(load) | Given::Broadcast(load) => {
-                    address = Some(self.address_of(load));
-                    plain.broadcast = matches!(given, Given::Broadcast(_));
+                Given::Immediate => plain.immediate = choice.immediate,
+                Given::Memory => address = if let Arg::Memory(own) = arg { Some(own) } else { None },
+                Given::Load | Given::Broadcast => {
+                    address = choice.load.map(|load| self.address_of(load));
+                    plain.broadcast = matches!(given, Given::Broadcast);
                 }
                 Given::Register => {
                     let operand = Operand::read(self.in_register(arg));
@@ -348,7 +374,7 @@ impl Select<'_> {
             if let Base::Reg(base) = address.base {
                 operands.push(Operand::read(base));
             }
-            operands.extend(address.index.map(Operand::read));
+            address.index.into_iter().for_each(|index| operands.push(Operand::read(index)));
             traits.set(Traits::FRAME, matches!(address.base, Base::Stack(_)));
             if encoding.code.mnemonic() != Mnemonic::Lea {
                 let constant = matches!(address.base, Base::Cell(_) | Base::Literal(_));
@@ -356,7 +382,7 @@ impl Select<'_> {
                 cost = with_access(cost, encoding.size >= 16, traits.contains(Traits::WRITES));
             }
         }
-        operands.extend_from_slice(request.implicit);
+        request.implicit.iter().for_each(|&operand| operands.push(operand));
         self.emit(Inst::Plain(plain), &operands, traits, cost);
         result
     }

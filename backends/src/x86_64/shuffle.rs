@@ -35,6 +35,8 @@ impl Select<'_> {
             reg
         } else if let Some(reg) = self.by_table(a, b, &pattern) {
             reg
+        } else if let Some(reg) = self.permute_then_blend(a, b, &pattern, float) {
+            reg
         } else if pattern.crosses_parts() {
             self.across_parts(a, b, &pattern, float)
         } else {
@@ -247,6 +249,13 @@ impl Select<'_> {
         blend.lanes(4)?;
         let blended = self.try_one_step(a, b, blend, float)?;
         self.try_one_step(blended, blended, pattern.map(|_, from| Some(from % size)), float)
+    }
+
+    /// Two instructions, if the lanes of one source keep their places and those of the other their parts.
+    fn permute_then_blend(&mut self, a: Reg, b: Reg, pattern: &Pattern, float: bool) -> Option<Reg> {
+        let one_stays = (0..2).any(|source| pattern.only(source).is_blend());
+        let is_cheap = one_stays && a != b && self.has(Feature::Sse41) && !pattern.crosses_parts();
+        (is_cheap && pattern.lanes(4).is_some()).then(|| self.separately(a, b, pattern, float))
     }
 
     /// Permutes each source, and blends the two.

@@ -54,7 +54,16 @@ impl Select<'_> {
                     (a, count),
                 );
             }
-            (Opcode::USDot, &[sum, a, b]) => return self.op(&PDPBUSD, size, (sum, a, b)),
+            (Opcode::USDot | Opcode::UDot, &[sum, a, b]) if self.supports(&PDPBUSD, size) => {
+                return self.op(&PDPBUSD, size, (sum, a, b));
+            }
+            (Opcode::SDot | Opcode::UDot | Opcode::USDot, &[sum, a, ones]) if self.ty(a).lane_bits() == 8 => {
+                // The first factor of `pmaddubsw` is the unsigned one.
+                let factors = if opcode == Opcode::SDot { (ones, a) } else { (a, ones) };
+                let pairs = self.op(&PMADDUBSW, size, factors);
+                let fours = self.with_constant(&PMADDWD, viewed(ty, 16), pairs, 1);
+                return self.op(&PADD[2], size, (sum, fours));
+            }
             (Opcode::Or, _) => &VOR[0],
             (Opcode::Xor, _) => &VXOR[0],
             (Opcode::And, &[a, b]) => match (self.without_negation(a), self.without_negation(b)) {
@@ -289,6 +298,17 @@ impl Select<'_> {
         use IntCond::*;
         let ty = self.ty(a);
         let size = width(ty);
+        // A constant can move by one, so that no complement is needed.
+        let moved = match (cond, self.func.as_bits(b)) {
+            (Ult, Some(bits @ 1..)) => Some((&PMINU, bits - 1)),
+            (Ugt, Some(bits)) if bits < ty.lane_ones() => Some((&PMAXU, bits + 1)),
+            _ => None,
+        };
+        if let Some((rows, bits)) = moved.filter(|(rows, _)| self.supports(&rows[lane(ty)], size)) {
+            let a = self.reg(a);
+            let bound = self.with_constant(&rows[lane(ty)], ty, a, bits as u64);
+            return (self.equal_lanes(ty, bound.into(), a.into()), false);
+        }
         match cond {
             Eq | Ne => (self.equal_lanes(ty, a.into(), b.into()), cond == Ne),
             Sgt | Sle => (self.greater_lanes(ty, a.into(), b.into()), cond == Sle),

@@ -1,6 +1,7 @@
 //! Predecessors and reverse postorder.
 
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 use crate::{Block, Function};
 
@@ -30,7 +31,8 @@ impl Cfg {
     pub fn new(func: &Function) -> Cfg {
         let mut positions = vec![UNREACHED; func.block_capacity()];
         let mut rpo = Vec::with_capacity(func.blocks().len());
-        let mut stack = vec![(func.entry(), func.edges(func.entry()).iter())];
+        let mut stack = SmallVec::<[_; 32]>::new();
+        stack.push((func.entry(), func.edges(func.entry()).iter()));
         positions[func.entry().index()] = 0;
         while let Some((block, edges)) = stack.last_mut() {
             // Walking the edges backwards puts the first edge's target first in the result.
@@ -72,6 +74,11 @@ impl Cfg {
     #[inline]
     pub fn rpo(&self) -> &[Block] {
         &self.rpo
+    }
+
+    /// One more than the highest index of any block that it knows of.
+    pub(super) fn block_capacity(&self) -> usize {
+        self.positions.len()
     }
 
     /// The index of a reachable block in [`Cfg::rpo`].

@@ -1,9 +1,13 @@
 //! The dominator tree, after Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm".
 
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 use super::Cfg;
 use crate::Block;
+
+/// Something for each position in the reverse postorder.
+type Scratch<T> = SmallVec<[T; 32]>;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Node {
@@ -25,15 +29,15 @@ impl Dominators {
     pub fn new(cfg: &Cfg) -> Dominators {
         let rpo = cfg.rpo();
         let parents = immediate_dominators(cfg);
-        let mut sizes = vec![1; rpo.len()];
+        let mut sizes = Scratch::from_elem(1, rpo.len());
         for position in (1..rpo.len()).rev() {
             sizes[parents[position]] += sizes[position];
         }
 
-        let capacity = rpo.iter().map(|block| block.index() + 1).max().unwrap_or(0);
-        let mut nodes = vec![Node::default(); capacity];
+        let mut nodes = vec![Node::default(); cfg.block_capacity()];
         let mut preorder = rpo.to_vec();
-        let mut next_child = vec![0; rpo.len()];
+        let mut next_child = Scratch::from_elem(0, rpo.len());
+        let (parents, sizes, next_child) = (&parents[..], &sizes[..], &mut next_child[..]);
         for (position, &block) in rpo.iter().enumerate() {
             let start = next_child[parents[position]];
             next_child[parents[position]] += sizes[position];
@@ -77,13 +81,20 @@ impl Dominators {
 }
 
 /// For each position in the reverse postorder, that of its immediate dominator.
-fn immediate_dominators(cfg: &Cfg) -> Vec<usize> {
+fn immediate_dominators(cfg: &Cfg) -> Scratch<usize> {
     const UNKNOWN: usize = usize::MAX;
-    let mut parents = vec![UNKNOWN; cfg.rpo().len()];
+    let mut all = Scratch::from_elem(UNKNOWN, cfg.rpo().len());
+    let parents = &mut all[..];
     parents[0] = 0;
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
+    for round in 0.. {
+        let mut changed = false;
         for (position, &block) in cfg.rpo().iter().enumerate().skip(1) {
+            // Until something changes, only an edge that goes backwards can bring news.
+            let goes_back =
+                || cfg.preds(block).last().is_some_and(|pred| cfg.position(pred.block) >= position);
+            if round > 0 && !changed && !goes_back() {
+                continue;
+            }
             let meet = |mut a: usize, mut b: usize| {
                 while a != b {
                     if a > b { a = parents[a] } else { b = parents[b] }
@@ -96,6 +107,9 @@ fn immediate_dominators(cfg: &Cfg) -> Vec<usize> {
             let parent = parent.expect("a reachable block follows one of its predecessors");
             changed |= std::mem::replace(&mut parents[position], parent) != parent;
         }
+        if !changed {
+            break;
+        }
     }
-    parents
+    all
 }

@@ -5,6 +5,8 @@ use std::ops::Index;
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
+use smallvec::SmallVec;
+
 use super::{Cfg, Dominators};
 use crate::{Block, Function, Value};
 
@@ -21,11 +23,11 @@ pub struct LoopData {
     /// The loop around this one.
     pub parent: Option<Loop>,
     /// The loops directly within this one.
-    pub children: Vec<Loop>,
+    pub children: SmallVec<[Loop; 4]>,
     /// How many loops contain the header, this one included.
     pub depth: u32,
     /// The blocks in reverse postorder, those of inner loops included.
-    pub blocks: Vec<Block>,
+    pub blocks: SmallVec<[Block; 4]>,
 }
 
 /// The loops of a function.
@@ -39,15 +41,25 @@ impl Loops {
     /// Analyses a control-flow graph.
     pub fn new(cfg: &Cfg, dominators: &Dominators) -> Loops {
         let mut nest = Loops::default();
-        let mut pending = Vec::new();
+        let mut pending = SmallVec::<[Block; 16]>::new();
         for &header in cfg.rpo().iter().rev() {
+            if cfg.preds(header).last().is_none_or(|last| cfg.position(last.block) < cfg.position(header)) {
+                continue;
+            }
             let sources = |block| cfg.preds(block).iter().map(|pred| pred.block);
             pending.extend(sources(header).filter(|&source| dominators.dominates(header, source)));
             if pending.is_empty() {
                 continue;
             }
-            let data = LoopData { header, parent: None, children: Vec::new(), depth: 1, blocks: Vec::new() };
+            let data = LoopData {
+                header,
+                parent: None,
+                children: SmallVec::new(),
+                depth: 1,
+                blocks: SmallVec::new(),
+            };
             let new = nest.loops.push(data);
+            nest.innermost.resize(cfg.block_capacity());
             nest.innermost[header] = new.into();
             while let Some(block) = pending.pop() {
                 match nest.enclosing(block).last() {
@@ -89,6 +101,7 @@ impl Loops {
     }
 
     /// The loops that contain a block, from the innermost outwards.
+    #[inline]
     pub fn enclosing(&self, block: Block) -> impl Iterator<Item = Loop> + '_ {
         std::iter::successors(self.innermost(block), |&id| self[id].parent)
     }
@@ -120,6 +133,7 @@ impl Loops {
 impl Index<Loop> for Loops {
     type Output = LoopData;
 
+    #[inline]
     fn index(&self, id: Loop) -> &LoopData {
         &self.loops[id]
     }

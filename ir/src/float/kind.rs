@@ -87,6 +87,7 @@ impl FloatKind {
     }
 
     /// The bytes that a value takes in memory.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
     }

@@ -186,6 +186,10 @@ impl<'a> Program<'a> {
         let mut operands =
             |types: &[Type]| types.iter().map(|&ty| self.operand(ty, depth)).collect::<Vec<_>>();
         let (args, imm) = match (opcode, detail) {
+            (_, Detail::PlainSum) => {
+                let ones = self.func.int(ty, 1);
+                (vec![self.operand(result, depth), self.operand(ty, depth), ones], Imm::None)
+            }
             (_, Detail::ConstantCount) => (vec![self.operand(ty, depth), self.splat_constant(ty)], Imm::None),
             (_, Detail::UniformCount) => {
                 let (value, count) = (self.operand(ty, depth), self.input(ty.lane()));

@@ -51,6 +51,7 @@ fn details(opcode: Opcode, ty: Type) -> Vec<Detail> {
                 [Detail::ConstantCount].into_iter().chain(ty.is_vector().then_some(Detail::UniformCount)),
             );
         }
+        SDot | UDot | USDot => details.push(Detail::PlainSum),
         Trunc => details.extend([Flags::NSW, Flags::NUW].map(Detail::Fits)),
         Select if ty.is_vector() => details.push(Detail::WholeValue),
         ICmp => details = IntCond::ALL.iter().copied().map(Detail::Cond).collect(),

@@ -36,8 +36,9 @@ fn has_avx512(features: Features) -> bool {
 }
 
 fn is_legal_type(ty: Type, features: Features) -> bool {
-    let fits = ty.lanes().is_power_of_two() && ty.bits() <= registers(features).vector_bits;
-    ty.lane() != Type::I128 && (!ty.is_vector() || fits && !ty.is_bool())
+    let fits =
+        || ty.lanes().is_power_of_two() && (ty.bits() <= 128 || ty.bits() <= registers(features).vector_bits);
+    ty.lane() != Type::I128 && (!ty.is_vector() || !ty.is_bool() && fits())
 }
 
 /// Whether a value of the type lives in a vector register. Scalar fp8 and fp4 live in integer ones.
@@ -119,8 +120,11 @@ fn lanes(shape: Shape, features: Features) -> MicroOps {
             ShuffleKind::General { crosses_parts: true, .. } if bits > 8 && has_avx512(features) => {
                 &[WideShuffle]
             }
+            ShuffleKind::General { crosses_parts: false, is_regular: true, .. } => &[Shuffle],
+            ShuffleKind::General { is_regular: true, .. } => &[WideShuffle],
             ShuffleKind::General { .. } if bits < 32 && !features.has(Ssse3) => &[Shuffle; 10],
-            ShuffleKind::General { two_inputs, crosses_parts } => match (two_inputs, crosses_parts, bits) {
+            ShuffleKind::General { two_inputs, crosses_parts, .. } => match (two_inputs, crosses_parts, bits)
+            {
                 (false, false, _) | (true, false, 64) => &[Shuffle],
                 (true, false, 32) => &[Shuffle, Shuffle],
                 (true, false, _) => &[Shuffle, Shuffle, VectorAlu],
@@ -207,6 +211,11 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         (Opcode::RotL | Opcode::RotR, 32..) if avx512 => &[VectorShift],
         (Mul, 64) if avx512 => &[VectorMul; 3],
         (Opcode::USDot, 8) if features.has(if avx512 { Avx512vnni } else { AvxVnni }) => &[VectorDot],
+        (SDot | Opcode::UDot | Opcode::USDot, 8)
+            if shape.detail == Detail::PlainSum && features.has(Ssse3) =>
+        {
+            &[VectorDot, VectorDot, VectorAlu]
+        }
         (Add | Sub | And | Or | Xor | PtrAdd, _) => &[VectorAlu],
         (SAddSat | UAddSat | SSubSat | USubSat | UAvg, 8 | 16) => &[VectorAlu],
         (UMin | UMax, 8) | (SMin | SMax, 16) => &[VectorAlu],
@@ -221,8 +230,8 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         (Mul, 8) => &[VectorShift, VectorAlu, VectorMul, VectorMul, VectorAlu, VectorAlu],
         (Mul | SMulHi | UMulHi, 16) => &[VectorMul],
         (Mul, 32) if sse41 => &[VectorMul],
+        (UMulHi | SMulHi, 32) if sse41 => &[Shuffle, Shuffle, VectorMul, VectorMul, Shuffle, VectorAlu],
         (Mul | UMulHi, 32) => &[Shuffle, Shuffle, VectorMul, VectorMul, Shuffle, Shuffle],
-        (SMulHi, 32) if sse41 => &[Shuffle, Shuffle, VectorMul, VectorMul, Shuffle, Shuffle],
         (Mul, 64) => {
             &[VectorShift, VectorShift, VectorMul, VectorMul, VectorMul, VectorAlu, VectorShift, VectorAlu]
         }

@@ -5,7 +5,7 @@
 //! arithmetic on counters that addresses absorb.
 
 use hemi_ir::analysis::Loop;
-use hemi_ir::{Block, Function, Inst, Opcode, Type, Value};
+use hemi_ir::{Block, Function, Inst, Opcode, Type, Value, Values};
 use hemi_microarch::{Class, Detail, Model, Pressure, Shape, ShuffleKind};
 use rustc_hash::FxHashMap;
 
@@ -30,12 +30,31 @@ pub(crate) struct Estimate {
     concatenated: Vec<Value>,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// Beyond so many carried values, several share one chain.
+const CHAINS: usize = 4;
+
+/// The cycles by which a value follows each of those that the last trip handed on.
+type Delays = [f32; CHAINS];
+
+/// Data that follows none of them.
+const FRESH: Kind = Kind::Data([f32::NEG_INFINITY; CHAINS]);
+
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Invariant,
     Counter,
-    /// Anything else, with the cycles by which it follows what the last trip handed on, if it does.
-    Data(Option<f32>),
+    Data(Delays),
+}
+
+impl Kind {
+    /// The kind of what is computed from two values.
+    fn with(self, other: Kind) -> Kind {
+        match (self, other) {
+            (Kind::Data(a), Kind::Data(b)) => Kind::Data(std::array::from_fn(|chain| a[chain].max(b[chain]))),
+            (Kind::Data(_), _) | (_, Kind::Invariant) => self,
+            _ => other,
+        }
+    }
 }
 
 /// The micro-operations of a shape. Scalars that the legalizer will expand count as a short sequence.
@@ -73,6 +92,8 @@ impl Estimate {
         let latch = *flow.cfg.preds(header).last().expect("a loop has a back edge");
         let next_values = &func.edges(latch.block)[latch.edge].args;
         let mut kinds = FxHashMap::<Value, Kind>::default();
+        kinds.reserve(blocks.iter().map(|&block| func.insts(block).len()).sum());
+        let mut chains = Values::new();
         let mut estimate = Estimate::default();
         for (&param, &next) in func.params(header).iter().zip(next_values) {
             let counts = !func.ty(param).is_vector()
@@ -81,7 +102,9 @@ impl Estimate {
                         && data.args.contains(&param)
                         && data.args.iter().any(|&arg| flow.loops.is_invariant(id, func, arg))
                 });
-            kinds.insert(param, if counts { Kind::Counter } else { Kind::Data(Some(0.0)) });
+            let own = |chain| if chain == chains.len() % CHAINS { 0.0 } else { f32::NEG_INFINITY };
+            kinds.insert(param, if counts { Kind::Counter } else { Kind::Data(std::array::from_fn(own)) });
+            chains.extend((!counts).then_some(next));
             estimate.carried_registers += u32::from(is_vector_class(func.ty(param)));
         }
 
@@ -100,7 +123,7 @@ impl Estimate {
             for (index, &param) in func.params(block).iter().enumerate().filter(|_| block != header) {
                 let args =
                     flow.cfg.preds(block).iter().map(|pred| func.edges(pred.block)[pred.edge].args[index]);
-                kinds.insert(param, latest(&kinds, args, Kind::Data(None)));
+                kinds.insert(param, latest(&kinds, args, FRESH));
             }
             for &inst in func.body(block) {
                 let kind = estimate.add(
@@ -117,8 +140,10 @@ impl Estimate {
                 estimate.add_branch(func, block, &kinds, share, model);
             }
         }
-        if let Kind::Data(Some(latency)) = latest(&kinds, next_values.iter().copied(), Kind::Invariant) {
-            estimate.latency = latency;
+        for (chain, next) in chains.iter().enumerate() {
+            if let Some(Kind::Data(delays)) = kinds.get(next) {
+                estimate.latency = estimate.latency.max(delays[chain % CHAINS]);
+            }
         }
         estimate.registers = most_live(func, &counted, next_values);
         let spilled = estimate.registers.saturating_sub(model.registers().vector) as f32;
@@ -143,7 +168,7 @@ impl Estimate {
             Kind::Invariant if is_pure => return operands,
             Kind::Counter if is_index && !shape.result.is_vector() => return operands,
             _ if is_address => return operands,
-            Kind::Counter if is_folded_splat => return Kind::Data(None),
+            Kind::Counter if is_folded_splat => return FRESH,
             _ if is_folded_splat => return operands,
             _ => {}
         }
@@ -162,6 +187,11 @@ impl Estimate {
             (Opcode::Insert, _) if from_memory(1) => &[Class::Shuffle],
             // Two truncations and their concatenation are one pack, which the truncations count.
             (_, Detail::Shuffle(ShuffleKind::WholeParts)) if func[inst].args.iter().all(is_narrowed) => &[],
+            (_, Detail::Shuffle(ShuffleKind::WholeParts))
+                if shape.result.bits() > shape.operand.bits() && from_memory(1) =>
+            {
+                &[Class::VectorBlend]
+            }
             _ => micro_ops(model, shape),
         };
         let share = if is_packed { share / 2.0 } else { share };
@@ -184,7 +214,11 @@ impl Estimate {
                 _ => self.work.add(timing, share),
             }
         }
-        Kind::Data(if let Kind::Data(Some(ready)) = operands { Some(ready + latency) } else { None })
+        if let Kind::Data(delays) = operands {
+            Kind::Data(delays.map(|delay| delay + latency))
+        } else {
+            FRESH
+        }
     }
 
     fn add_branch(
@@ -204,13 +238,22 @@ impl Estimate {
 
     /// The cycles for one copy of the body, when a trip runs `copies`. If `split`, they do not wait for each other.
     pub(crate) fn cycles(&self, model: &Model, copies: usize, split: bool) -> f32 {
+        self.cycles_among(1, model, copies, split)
+    }
+
+    /// Like [`Estimate::cycles`], while the core's other threads take their turns at fetching and issuing.
+    pub(crate) fn shared_cycles(&self, model: &Model, copies: usize, split: bool) -> f32 {
+        self.cycles_among(model.core.threads, model, copies, split)
+    }
+
+    fn cycles_among(&self, threads: u32, model: &Model, copies: usize, split: bool) -> f32 {
         let copies = copies as f32;
         let mut trip = Pressure::default();
         trip.add_all(&self.work, copies);
         trip.add(model.timing(Class::IntAlu, Type::I64), 1.0);
         trip.add(model.timing(Class::Branch, Type::I64), 1.0);
         // A taken branch ends its group of instructions, which leaves half a cycle's slots empty on average.
-        let issue = (trip.micro_ops() / model.core.issue_width as f32 + 0.5).max(1.0);
+        let issue = (trip.micro_ops() / model.core.issue_width as f32 + 0.5).max(1.0) * threads as f32;
         let latency = if split { self.latency } else { self.latency * copies };
         trip.cycles(model).max(issue).max(latency) / copies + self.stalls
     }
@@ -218,9 +261,7 @@ impl Estimate {
 
 /// The kind of a value that is computed from `values`.
 fn latest(kinds: &FxHashMap<Value, Kind>, values: impl Iterator<Item = Value>, least: Kind) -> Kind {
-    values
-        .filter_map(|value| kinds.get(&value).copied())
-        .fold(least, |most, kind| if kind > most { kind } else { most })
+    values.filter_map(|value| kinds.get(&value).copied()).fold(least, Kind::with)
 }
 
 /// The most vector registers that are in use at once, when the instructions run in their order.

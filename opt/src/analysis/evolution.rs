@@ -12,6 +12,8 @@ use crate::context::Flow;
 
 /// How many operations deep a value is taken apart.
 const MOST_DEPTH: u32 = 16;
+/// Most loops have no more integers and addresses than these.
+const USUAL_VALUES: usize = 11;
 
 /// Which 64-bit number stands for a narrower one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,7 +77,9 @@ enum Purpose {
 pub(crate) struct Evolution<'a> {
     pub(crate) flow: &'a Flow,
     pub(crate) scope: Loop,
-    known: FxHashMap<(Value, View), Polynomial>,
+    /// Indices into `polynomials`.
+    known: FxHashMap<(Value, View), u32>,
+    polynomials: Vec<Polynomial>,
     /// While this is a list, 32-bit arithmetic without flags is taken not to wrap, and noted here.
     pub(crate) assumed: Option<Vec<Assumption>>,
     purpose: Purpose,
@@ -87,8 +91,17 @@ pub(crate) struct Evolution<'a> {
 
 impl<'a> Evolution<'a> {
     pub(crate) fn new(flow: &'a Flow, scope: Loop) -> Evolution<'a> {
-        let (known, same, last_trips) = Default::default();
-        Evolution { flow, scope, known, assumed: None, purpose: Purpose::Comparing, same, last_trips }
+        let (known, polynomials, same, last_trips) = Default::default();
+        Evolution {
+            flow,
+            scope,
+            known,
+            polynomials,
+            assumed: None,
+            purpose: Purpose::Comparing,
+            same,
+            last_trips,
+        }
     }
 
     /// The analysis for a pass that computes the loop's values in another way.
@@ -168,14 +181,19 @@ impl<'a> Evolution<'a> {
         } {
             return Polynomial::from(bits as i64);
         }
-        if let Some(known) = self.known.get(&(value, view)) {
-            return known.clone();
+        if let Some(&index) = self.known.get(&(value, view)) {
+            return self.polynomials[index as usize].clone();
         }
         let atom = if view == View::Unsigned { Atom::Unsigned(value) } else { Atom::Signed(value) };
         let expanded = depth.checked_sub(1).and_then(|depth| self.expand(func, value, view, depth));
         let expanded = expanded.and_then(|polynomial| self.settle(polynomial, func.def_block(value)?));
         let polynomial = expanded.filter(Polynomial::is_small).unwrap_or_else(|| atom.into());
-        self.known.insert((value, view), polynomial.clone());
+        if self.polynomials.is_empty() {
+            self.known.reserve(USUAL_VALUES);
+            self.polynomials.reserve(USUAL_VALUES);
+        }
+        self.known.insert((value, view), self.polynomials.len() as u32);
+        self.polynomials.push(polynomial.clone());
         polynomial
     }
 

@@ -38,121 +38,161 @@ impl Atom {
 }
 
 /// A product of atoms, in their order.
-type Monomial = SmallVec<[Atom; 2]>;
+type Monomial = SmallVec<[Atom; 3]>;
 
 /// A sum of distinct monomials, in their order, with factors that are not zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Polynomial {
-    terms: Vec<(Monomial, i64)>,
+    constant: i64,
+    /// Those of one atom. Most polynomials have no others, and then need no heap.
+    linear: SmallVec<[(Atom, i64); 3]>,
+    products: Vec<(Monomial, i64)>,
+}
+
+// The derived one would copy the terms one by one.
+impl Clone for Polynomial {
+    fn clone(&self) -> Polynomial {
+        Polynomial { linear: SmallVec::from_slice(&self.linear), products: self.products.clone(), ..*self }
+    }
 }
 
 impl From<i64> for Polynomial {
     fn from(constant: i64) -> Polynomial {
-        Polynomial::from_terms([(Monomial::new(), constant)])
+        Polynomial { constant, ..Polynomial::default() }
     }
 }
 
 impl From<Atom> for Polynomial {
     fn from(atom: Atom) -> Polynomial {
-        Polynomial { terms: vec![(smallvec![atom], 1)] }
+        Polynomial { linear: smallvec![(atom, 1)], ..Polynomial::default() }
     }
 }
 
 impl Polynomial {
-    fn from_terms(terms: impl IntoIterator<Item = (Monomial, i64)>) -> Polynomial {
-        let mut terms: Vec<_> = terms.into_iter().collect();
-        terms.sort_unstable();
-        terms.dedup_by(|term, kept| {
-            kept.1 = kept.1.wrapping_add(if term.0 == kept.0 { term.1 } else { 0 });
-            term.0 == kept.0
-        });
-        terms.retain(|term| term.1 != 0);
-        Polynomial { terms }
+    /// Each term that is no constant.
+    fn terms(&self) -> impl Iterator<Item = (&[Atom], i64)> + Clone {
+        let linear = self.linear.iter().map(|(atom, factor)| (std::slice::from_ref(atom), *factor));
+        linear.chain(self.products.iter().map(|(monomial, factor)| (&monomial[..], *factor)))
+    }
+
+    /// Adds a multiple of the product of some atoms, in any order.
+    fn add(&mut self, atoms: &[Atom], factor: i64) {
+        match *atoms {
+            _ if factor == 0 => {}
+            [] => self.constant = self.constant.wrapping_add(factor),
+            [atom] => match self.linear.binary_search_by_key(&atom, |term| term.0) {
+                Ok(index) if self.linear[index].1 == factor.wrapping_neg() => _ = self.linear.remove(index),
+                Ok(index) => self.linear[index].1 = self.linear[index].1.wrapping_add(factor),
+                Err(index) => self.linear.insert(index, (atom, factor)),
+            },
+            _ => {
+                let mut monomial = Monomial::from_slice(atoms);
+                monomial.sort_unstable();
+                match self.products.binary_search_by(|term| term.0.cmp(&monomial)) {
+                    Ok(index) if self.products[index].1 == factor.wrapping_neg() => {
+                        _ = self.products.remove(index)
+                    }
+                    Ok(index) => self.products[index].1 = self.products[index].1.wrapping_add(factor),
+                    Err(index) => self.products.insert(index, (monomial, factor)),
+                }
+            }
+        }
     }
 
     /// `self + factor * other`.
     pub(crate) fn plus(&self, factor: i64, other: &Polynomial) -> Polynomial {
-        let scaled = other.terms.iter().map(|(monomial, own)| (monomial.clone(), own.wrapping_mul(factor)));
-        Polynomial::from_terms(self.terms.iter().cloned().chain(scaled))
+        let mut sum = self.clone();
+        sum.add(&[], other.constant.wrapping_mul(factor));
+        other.terms().for_each(|(atoms, own)| sum.add(atoms, own.wrapping_mul(factor)));
+        sum
     }
 
     pub(crate) fn times(&self, other: &Polynomial) -> Polynomial {
-        Polynomial::from_terms(self.terms.iter().flat_map(|(a, x)| {
-            other.terms.iter().map(move |(b, y)| {
-                let mut monomial: Monomial = a.iter().chain(b).copied().collect();
-                monomial.sort_unstable();
-                (monomial, x.wrapping_mul(*y))
-            })
-        }))
+        let mut product = Polynomial::default().plus(other.constant, self);
+        for (b, y) in other.terms() {
+            product.add(b, y.wrapping_mul(self.constant));
+            for (a, x) in self.terms() {
+                product.add(&a.iter().chain(b).copied().collect::<Monomial>(), x.wrapping_mul(y));
+            }
+        }
+        product
     }
 
     /// The quotient, if the divisor divides every factor.
     pub(crate) fn divided_by(&self, divisor: i64) -> Option<Polynomial> {
-        let divide = |(monomial, factor): &(Monomial, i64)| {
-            (factor.checked_rem(divisor)? == 0).then(|| (monomial.clone(), factor / divisor))
-        };
-        Some(Polynomial { terms: self.terms.iter().map(divide).collect::<Option<_>>()? })
+        let mut quotient = Polynomial::default();
+        for (atoms, factor) in self.terms().chain([(&[][..], self.constant)]) {
+            quotient.add(atoms, (factor.checked_rem(divisor)? == 0).then(|| factor / divisor)?);
+        }
+        Some(quotient)
     }
 
     /// Whether it is small enough to work with.
     pub(crate) fn is_small(&self) -> bool {
-        self.terms.len() <= MOST_TERMS
-            && self.terms.iter().all(|(monomial, _)| monomial.len() <= HIGHEST_DEGREE)
+        self.linear.len() + self.products.len() < MOST_TERMS
+            && self.products.iter().all(|(monomial, _)| monomial.len() <= HIGHEST_DEGREE)
     }
 
     pub(crate) fn as_constant(&self) -> Option<i64> {
-        self.terms.iter().all(|(monomial, _)| monomial.is_empty()).then(|| self.constant_term())
+        (self.linear.is_empty() && self.products.is_empty()).then_some(self.constant)
     }
 
-    fn constant_term(&self) -> i64 {
-        self.terms.first().filter(|(monomial, _)| monomial.is_empty()).map_or(0, |term| term.1)
+    /// By how much it exceeds `other`, if that is a constant.
+    pub(crate) fn distance_from(&self, other: &Polynomial) -> Option<i64> {
+        (self.linear == other.linear && self.products == other.products)
+            .then(|| self.constant.wrapping_sub(other.constant))
     }
 
     /// The variable part, and the constant one.
     pub(crate) fn split_constant(&self) -> (Polynomial, i64) {
-        let terms = self.terms.iter().filter(|(monomial, _)| !monomial.is_empty()).cloned().collect();
-        (Polynomial { terms }, self.constant_term())
+        (Polynomial { constant: 0, ..self.clone() }, self.constant)
     }
 
     /// `start` and `step` such that this is `start + step * counter`, if it is linear in the counter.
     pub(crate) fn split_counter(&self, id: Loop) -> Option<(Polynomial, Polynomial)> {
         let counter = Atom::Counter(id);
-        let (mut step, start): (Vec<_>, Vec<_>) =
-            self.terms.iter().cloned().partition(|term| term.0.contains(&counter));
-        for (monomial, _) in &mut step {
-            let degree = monomial.len();
-            monomial.retain(|atom| *atom != counter);
-            (monomial.len() + 1 == degree).then_some(())?;
+        let (mut start, mut step) = (Polynomial::from(self.constant), Polynomial::default());
+        for (atoms, factor) in self.terms() {
+            match atoms.iter().filter(|&&atom| atom == counter).count() {
+                0 => start.add(atoms, factor),
+                1 if atoms.len() == 1 => step.add(&[], factor),
+                1 => step.add(
+                    &atoms.iter().copied().filter(|&atom| atom != counter).collect::<Monomial>(),
+                    factor,
+                ),
+                _ => return None,
+            }
         }
-        Some((Polynomial { terms: start }, Polynomial::from_terms(step)))
+        Some((start, step))
     }
 
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> + '_ {
-        self.terms.iter().flat_map(|(monomial, _)| monomial).copied()
+        let linear = self.linear.iter().map(|term| term.0);
+        linear.chain(self.products.iter().flat_map(|(monomial, _)| monomial).copied())
     }
 
     /// The same polynomial in other values.
     pub(crate) fn with_values(&self, mut map: impl FnMut(Value) -> Value) -> Polynomial {
-        Polynomial::from_terms(self.terms.iter().map(|(monomial, factor)| {
-            let atoms = monomial.iter().map(|&atom| match atom {
+        let mut mapped = Polynomial::from(self.constant);
+        for (atoms, factor) in self.terms() {
+            let atoms = atoms.iter().map(|&atom| match atom {
                 Atom::Signed(value) => Atom::Signed(map(value)),
                 Atom::Unsigned(value) => Atom::Unsigned(map(value)),
                 Atom::Counter(_) => atom,
             });
-            let mut monomial: Monomial = atoms.collect();
-            monomial.sort_unstable();
-            (monomial, *factor)
-        }))
+            mapped.add(&atoms.collect::<Monomial>(), factor);
+        }
+        mapped
     }
 
     /// Appends its computation as an `i64`. It has no counter.
     pub(crate) fn emit(&self, at: &mut Cursor) -> Value {
         // Terms that share a factor are summed first, as an index is before it is scaled.
-        let (variable, constant) = self.split_constant();
-        let shift = variable.terms.iter().map(|term| term.1.trailing_zeros()).min().unwrap_or(0);
-        let mut terms: Vec<_> =
-            variable.terms.iter().map(|(monomial, factor)| (monomial, factor >> shift)).collect();
-        terms.sort_by_key(|&(_, factor)| factor < 0);
+        let (shift, constant) =
+            (self.terms().map(|term| term.1.trailing_zeros()).min().unwrap_or(0), self.constant);
+        let mut terms: SmallVec<[_; 4]> =
+            self.terms().map(|(monomial, factor)| (monomial, factor >> shift)).collect();
+        terms.sort_by_key(|&(monomial, factor)| (factor < 0, monomial));
         let mut sum = None;
         for (monomial, factor) in terms {
             let atoms: SmallVec<[Value; 2]> = monomial.iter().map(|atom| atom.emit(at)).collect();
@@ -176,7 +216,7 @@ impl Polynomial {
     pub(crate) fn pointer(&self, func: &Function) -> Option<Value> {
         let mut pointers = self.atoms().filter_map(Atom::value).filter(|&value| func.ty(value).is_ptr());
         let only = pointers.next().filter(|_| pointers.next().is_none())?;
-        self.terms.contains(&(smallvec![Atom::Signed(only)], 1)).then_some(only)
+        self.linear.contains(&(Atom::Signed(only), 1)).then_some(only)
     }
 
     /// Appends its computation as a value of an integer type, or as an address.

@@ -274,8 +274,8 @@ impl Ranges {
             Opcode::Sub => Some((left.0 - right.1, left.1 - right.0)),
             Opcode::Mul => product(right),
             Opcode::Shl => {
-                let factor = 1 << (func.as_bits(b)? as u32 % func.ty(a).lane_bits());
-                product((factor, factor))
+                let factor: i128 = 1 << (func.as_bits(b)? as u32 % func.ty(a).lane_bits());
+                Some((left.0.saturating_mul(factor), left.1.saturating_mul(factor)))
             }
             _ => None,
         }

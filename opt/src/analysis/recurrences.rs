@@ -38,7 +38,12 @@ pub(crate) struct Reduction {
 }
 
 impl Reduction {
-    /// The constant that the operation ignores, or `None` if absorbing a value twice does no harm.
+    /// Whether absorbing a value twice does no harm.
+    pub(crate) fn is_idempotent(&self) -> bool {
+        !matches!(self.opcode, Opcode::Add | Opcode::Xor | Opcode::Mul | Opcode::FAdd | Opcode::FMul)
+    }
+
+    /// The constant that the operation ignores, unless it is idempotent.
     pub(crate) fn identity(&self, func: &mut Function, ty: Type) -> Option<Value> {
         let bits = match (self.opcode, ty.float_kind().map(Format::of)) {
             (Opcode::Add | Opcode::Xor, _) => 0,
@@ -140,6 +145,11 @@ fn is_previous(func: &Function, flow: &Flow, form: &Form, param: Value, next: Va
     flow.loops[form.id].children.is_empty() && before.all(|&inst| !func[inst].args.contains(&param))
 }
 
+/// The value of a float constant that is no NaN.
+pub(crate) fn as_number(func: &Function, value: Value) -> Option<f64> {
+    Some(func.ty(value).float_kind()?.decode(func.as_bits(value)? as u64)).filter(|number| !number.is_nan())
+}
+
 /// `fmax` or `fmin`, if the chain replaces a scalar only by what compares beyond it, and so never by a NaN.
 fn float_extreme(func: &Function, chain: &[Inst], param: Value) -> Option<Opcode> {
     let &[test, select] = chain else { return None };
@@ -206,7 +216,12 @@ fn reduction(
     }
 
     if let Some(opcode) = float_extreme(func, &chain, param) {
-        return Ok(Reduction { opcode, flags: Flags::NONE, chain, is_ordered_at_zero: true });
+        let mut firsts = func.params(form.header).iter().zip(form.first_values(func));
+        let starts_as_number =
+            firsts.any(|(&each, &first)| each == param && as_number(func, first).is_some());
+        let is_unordered = starts_as_number && func[chain[0]].flags.contains(Flags::NO_SIGNED_ZERO);
+        let flags = if starts_as_number { Flags::NO_NAN } else { Flags::NONE };
+        return Ok(Reduction { opcode, flags, chain, is_ordered_at_zero: !is_unordered });
     }
     let (mut opcode, mut flags) = (None, Flags::FAST_MATH);
     for &inst in &chain {

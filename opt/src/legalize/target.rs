@@ -82,7 +82,7 @@ impl Target<'_> {
             }
             SDot | UDot | USDot => {
                 part(result).is_vector()
-                    && self.0.is_legal(Shape::from_to(shape.opcode, part(operand), part(result)))
+                    && self.0.is_legal(Shape { operand: part(operand), result: part(result), ..shape })
             }
             // A spare lane could be a zero divisor.
             SDiv | UDiv | SRem | URem if !operand.lanes().is_power_of_two() => false,

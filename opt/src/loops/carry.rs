@@ -14,7 +14,9 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let flow = form::prepare(func, cx);
     let (symbols, aliases) = (cx.symbols, std::cell::OnceCell::new());
     let mut found = Vec::new();
-    for form in Form::innermost(&flow).filter(|form| form.only_exit(func, &flow.loops).is_some()) {
+    for form in Form::innermost(&flow)
+        .filter(|form| cx.is_untuned(func, form.header) && form.only_exit(func, &flow.loops).is_some())
+    {
         let aliases = || aliases.get_or_init(|| Aliases::new(func, &flow.cfg, symbols));
         found.extend(pairs(func, &flow, form, aliases).into_iter().map(|pair| (form, pair)));
     }

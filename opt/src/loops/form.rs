@@ -5,6 +5,8 @@ use std::rc::Rc;
 use hemi_ir::analysis::{Loop, Loops, Pred};
 use hemi_ir::{Block, Cursor, Function, Loc, Opcode, Value, Values};
 
+use smallvec::SmallVec;
+
 use crate::context::{Changed, Context, Flow};
 use crate::edit;
 
@@ -15,8 +17,8 @@ pub(crate) fn prepare(func: &mut Function, cx: &mut Context) -> Rc<Flow> {
     let mut changed = false;
     for id in flow.loops.inner_first() {
         let header = flow.loops[id].header;
-        let (back, entering): (Vec<Pred>, Vec<Pred>) =
-            flow.cfg.preds(header).iter().partition(|pred| flow.loops.contains(id, pred.block));
+        let (back, entering): (SmallVec<[Pred; 2]>, SmallVec<[Pred; 2]>) =
+            flow.cfg.preds(header).iter().copied().partition(|pred| flow.loops.contains(id, pred.block));
         if entering.len() > 1 || func.edges(entering[0].block).len() > 1 {
             funnel(func, header, &entering);
             changed = true;

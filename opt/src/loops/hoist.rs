@@ -6,8 +6,10 @@ use std::cell::OnceCell;
 use hemi_ir::ssa::SsaBuilder;
 use hemi_ir::{Block, Effects, EntitySet, Function, Inst, Opcode, Symbols, Value};
 
+use smallvec::SmallVec;
+
 use super::form::{self, Form};
-use crate::analysis::alias::{Aliases, Location, accessed_type};
+use crate::analysis::alias::{Aliases, Location, accessed_type, split_offset};
 use crate::context::{Changed, Context, Flow};
 use crate::edit;
 
@@ -42,7 +44,7 @@ struct Hoister<'a, 's> {
     aliases: (&'a OnceCell<Aliases<'s>>, &'s Symbols),
     form: Form,
     /// The loop's instructions that touch memory, unless they are too many.
-    accesses: Option<Vec<Inst>>,
+    accesses: OnceCell<Option<Vec<Inst>>>,
     /// The last block that runs whenever the loop is entered, calls aside.
     certain: Block,
     /// Invariant values that cost nothing where they are used, and move only with a user.
@@ -56,18 +58,25 @@ impl<'a, 's> Hoister<'a, 's> {
         aliases: (&'a OnceCell<Aliases<'s>>, &'s Symbols),
         form: Form,
     ) -> Hoister<'a, 's> {
-        let blocks = &flow.loops[form.id].blocks;
-        let touches = |&&inst: &&Inst| {
-            func[inst].effects().contains(Effects::READS) || func[inst].effects().contains(Effects::WRITES)
-        };
-        let accesses: Vec<Inst> =
-            blocks.iter().flat_map(|&block| func.body(block)).filter(touches).copied().collect();
         // An inner loop may never end, which is as good as leaving.
         let inner_headers = flow.loops[form.id].children.iter().map(|&inner| flow.loops[inner].header);
         let stops = form.exits(func, &flow.loops).map(|exit| exit.block).chain(inner_headers);
         let certain = stops.fold(form.latch, |certain, stop| flow.dominators.common(certain, stop));
-        let accesses = (accesses.len() <= MOST_ACCESSES).then_some(accesses);
-        Hoister { flow, aliases, form, accesses, certain, lingering: EntitySet::new() }
+        Hoister { flow, aliases, form, accesses: OnceCell::new(), certain, lingering: EntitySet::new() }
+    }
+
+    fn body(&self, func: &Function) -> impl Iterator<Item = Inst> {
+        self.flow.loops[self.form.id].blocks.iter().flat_map(|&block| func.body(block)).copied()
+    }
+
+    fn accesses(&self, func: &Function) -> Option<&[Inst]> {
+        let touches = |&inst: &Inst| {
+            func[inst].effects().contains(Effects::READS) || func[inst].effects().contains(Effects::WRITES)
+        };
+        let find = || {
+            Some(self.body(func).filter(touches).collect::<Vec<_>>()).filter(|all| all.len() <= MOST_ACCESSES)
+        };
+        self.accesses.get_or_init(find).as_deref()
     }
 
     fn aliases(&self, func: &Function) -> &Aliases<'s> {
@@ -79,16 +88,12 @@ impl<'a, 's> Hoister<'a, 's> {
     }
 
     fn hoist(&mut self, func: &mut Function) -> bool {
-        let flow = self.flow;
-        let own_blocks = || {
-            flow.loops[self.form.id]
-                .blocks
-                .iter()
-                .filter(|&&block| flow.loops.innermost(block) == Some(self.form.id))
-        };
-        let blocks: Vec<Block> = own_blocks().copied().collect();
+        let (flow, id) = (self.flow, self.form.id);
+        let own_blocks =
+            || flow.loops[id].blocks.iter().filter(move |&&block| flow.loops.innermost(block) == Some(id));
+
         let (mut changed, mut may_have_left, mut speculated) = (false, false, 0);
-        for &block in &blocks {
+        for &block in own_blocks() {
             // An inner loop's preheader holds what that loop needs, whether or not a guard may skip it.
             let is_on_every_trip = flow.dominators.dominates(block, self.form.latch)
                 || func.successors(block).any(|next| flow.loops.depth(next) > flow.loops.depth(block));
@@ -118,14 +123,14 @@ impl<'a, 's> Hoister<'a, 's> {
                 }
             }
         }
-        for &block in blocks.iter().filter(|_| changed) {
+        for &block in own_blocks().filter(|_| changed) {
             func.retain_insts(block, |func, inst| func.inst_block(inst) == block);
         }
         changed
     }
 
     fn may_move(&self, func: &Function, inst: Inst, is_certain: bool) -> bool {
-        match Location::of(func, inst).zip(self.accesses.as_ref()) {
+        match Location::of(func, inst).and_then(|location| Some((location, self.accesses(func)?))) {
             Some((location, accesses)) => {
                 func[inst].opcode == Opcode::Load
                     && (is_certain || self.aliases(func).is_readable(func, inst))
@@ -137,7 +142,7 @@ impl<'a, 's> Hoister<'a, 's> {
 
     /// Appends an instruction to the preheader, after its operands. It stays listed in its old block.
     fn move_out(&mut self, func: &mut Function, inst: Inst) {
-        let mut pending = vec![inst];
+        let mut pending = SmallVec::<[Inst; 4]>::from_elem(inst, 1);
         while let Some(&inst) = pending.last() {
             match func[inst].args.iter().find(|&&arg| self.lingering.contains(arg)) {
                 Some(&arg) => {
@@ -154,8 +159,15 @@ impl<'a, 's> Hoister<'a, 's> {
 
     /// For each location that can live in a value: its accesses, of which the first is a store that every trip runs.
     fn promotable(&mut self, func: &Function) -> Vec<Vec<Inst>> {
+        let is_fixed_store = |inst: Inst| {
+            func[inst].opcode == Opcode::Store
+                && self.flow.loops.is_invariant(self.form.id, func, split_offset(func, func[inst].args[0]).0)
+        };
+        if !self.body(func).any(is_fixed_store) {
+            return Vec::new();
+        }
         let accesses =
-            self.accesses.as_ref().filter(|all| all.iter().all(|&inst| func[inst].effects() != Effects::ALL));
+            self.accesses(func).filter(|all| all.iter().all(|&inst| func[inst].effects() != Effects::ALL));
         let accesses: Vec<Inst> = accesses
             .into_iter()
             .flatten()

@@ -177,38 +177,56 @@ impl<'a> Emitter<'a> {
         self.inputs = step.load_inputs(&mut self.at);
 
         let mut partial = Values::from_slice(state);
-        for (index, reduction) in self.reductions() {
-            let ty = step.body.signature.results[index].ty;
-            let lanes = self.at.ty(state[index]).lanes();
-            partial[index] = reduction.identity(self.at.func, ty).unwrap_or_else(|| match lanes {
+        for (index, ty) in step.state_types().enumerate() {
+            let reduction = self.counted.reduction(self.counted.state[index]);
+            let identity = reduction.and_then(|reduction| reduction.identity(self.at.func, ty));
+            partial[index] = identity.unwrap_or_else(|| match self.at.ty(state[index]).lanes() {
                 1 => self.at.splat(state[index], ty.lanes()),
-                _ => self.at.permute(state[index], (0..ty.lanes()).map(|lane| lane % lanes)),
+                lanes => self.at.permute(state[index], (0..ty.lanes()).map(|lane| lane % lanes)),
             });
         }
-        // A first stage that was entered has a step to run. With several copies, it may not have a whole trip.
-        let is_certain = *copies == 1 && (!overlaps || self.at.func.as_bits(done) == Some(0));
-        partial = match is_certain || step.trips == 1 {
-            true => self.repeat(step, *copies, done, main_end, &partial),
-            false => self.repeat_if_any(step, *copies, done, main_end, &partial),
-        };
-        if stage.stores_last {
-            put_stores_last(self.at.func, self.headers[self.headers.len() - 1]);
+        // Where repeating a trip does no harm, one loop does the single steps and the last one.
+        let clamps = *overlaps && self.reductions().all(|(_, reduction)| reduction.is_idempotent());
+        let (is_first, has_copies) = (self.headers.is_empty(), smallest != step.trips * copies);
+        if clamps && !is_first {
+            partial = self.clamped_steps(step, trips, done, &partial);
+        } else {
+            // A stage that was entered has a step to run. With several copies, it may not have a whole trip.
+            let is_certain = *copies == 1 && (!overlaps || self.at.func.as_bits(done) == Some(0));
+            partial = match is_certain || step.trips == 1 {
+                true => self.repeat(step, *copies, done, main_end, &partial),
+                false => self.repeat_if_any(step, *copies, done, main_end, &partial),
+            };
+            if stage.stores_last {
+                put_stores_last(self.at.func, self.headers[self.headers.len() - 1]);
+            }
+            if clamps && has_copies {
+                partial = self.clamped_steps(step, trips, main_end, &partial);
+            } else if has_copies {
+                partial = self.repeat_if_any(step, 1, main_end, end, &partial);
+            }
+            if *overlaps && !(clamps && has_copies) {
+                partial = self.last_step(step, trips, end, &partial);
+            }
         }
-        if smallest != step.trips * copies {
-            partial = self.repeat_if_any(step, 1, main_end, end, &partial);
-        }
-        if *overlaps {
-            partial = self.last_step(step, trips, end, &partial);
-        }
+
         for (index, reduction) in self.reductions() {
             let total = self.fold_lanes(reduction, partial[index], self.at.ty(state[index]));
             if reduction.is_ordered_at_zero {
                 let (is_settled, restart) = (self.at.fcmp(FloatCond::One, total, 0), self.restart.clone());
                 self.unless(is_settled, restart.target, &restart.args);
             }
-            let has_identity = reduction.identity(self.at.func, self.at.ty(total)).is_some();
-            partial[index] =
-                if has_identity { reduction.combine(&mut self.at, state[index], total) } else { total };
+            partial[index] = if reduction.is_idempotent() {
+                total
+            } else {
+                reduction.combine(&mut self.at, state[index], total)
+            };
+        }
+        for index in (0..state.len()).filter(|&index| self.counted.is_previous(self.counted.state[index])) {
+            let [own, all] = [state[index], partial[index]].map(|value| self.at.ty(value).lanes());
+            if own < all {
+                partial[index] = self.at.permute(partial[index], all - own..all);
+            }
         }
         self.at.jump(if *overlaps { finished } else { skipped }, &partial);
         (if *overlaps { done } else { end }, self.enter(skipped))
@@ -272,6 +290,24 @@ impl<'a> Emitter<'a> {
         result
     }
 
+    /// Appends a loop of single steps from `start` on, of which the last ends at the last trip.
+    fn clamped_steps(&mut self, step: &Step, trips: Value, start: Value, state: &[Value]) -> Values {
+        let (has_trips, last) =
+            (self.at.icmp(IntCond::Ne, start, trips), self.at.sub(trips, step.trips as u64));
+        self.when(has_trips, state, |this| {
+            let header = this.block_for(&with(start, state));
+            this.headers.push(header);
+            this.at.jump(header, &with(start, state));
+            let carried = this.enter(header);
+            let first = this.at.umin(carried[0], last);
+            let after = step.run(&mut this.at, first, &carried[1..], &this.inputs);
+            let done = this.at.add(carried[0], step.trips as u64);
+            let is_over = this.at.icmp(IntCond::Uge, done, trips);
+            this.unless(is_over, header, &with(done, &after));
+            after
+        })
+    }
+
     /// Appends the step that ends at the last trip. Accumulators ignore the lanes that were done before.
     fn last_step(&mut self, step: &Step, trips: Value, done: Value, state: &[Value]) -> Values {
         let has_trips = self.at.icmp(IntCond::Ne, done, trips);
@@ -280,7 +316,7 @@ impl<'a> Emitter<'a> {
             let mut after = step.run(&mut this.at, start, state, &this.inputs);
             for (index, reduction) in this.reductions() {
                 let ty = this.at.ty(state[index]);
-                if reduction.identity(this.at.func, ty).is_some() {
+                if !reduction.is_idempotent() {
                     let repeated = this.at.sub(done, start);
                     let repeated = this.at.resize(Opcode::ZExt, repeated, ty.as_int());
                     let repeated = this.at.splat(repeated, ty.lanes());

@@ -15,6 +15,8 @@ use crate::analysis::trips::Trips;
 
 /// Larger loops are left alone, which bounds the time for each.
 const LARGEST_LOOP: usize = 600;
+/// Most steps have fewer instructions than these.
+pub(crate) const USUAL_STEP: usize = 64;
 
 /// A loop whose trips are counted before it starts.
 pub(crate) struct Counted {
@@ -73,6 +75,11 @@ impl Counted {
         }
     }
 
+    /// Whether a piece of state is a value of the trip before.
+    pub(crate) fn is_previous(&self, state: State) -> bool {
+        state.param.is_some_and(|index| matches!(self.recurrences[index], Recurrence::Previous))
+    }
+
     pub(crate) fn reductions(&self) -> impl Iterator<Item = &Reduction> {
         self.state.iter().filter_map(|&state| self.reduction(state))
     }
@@ -89,7 +96,7 @@ impl Counted {
 /// The work of several trips.
 pub(crate) struct Step {
     /// `(trips done, state..., inputs...) -> state...`, where a reduction's state is an accumulator
-    /// that may have more lanes than the reduction.
+    /// that may have more lanes than the reduction, and a value of the trip before has those of all its trips.
     pub(crate) body: Function,
     /// How many trips it does.
     pub(crate) trips: usize,
@@ -144,7 +151,8 @@ pub(crate) struct StepBuilder<'a> {
 impl<'a> StepBuilder<'a> {
     pub(crate) fn new(source: &'a Function, counted: &'a Counted, state_types: &[Type]) -> StepBuilder<'a> {
         let params: Vec<Type> = [Type::I64].iter().chain(state_types).copied().collect();
-        let body = Function::new(source.symbol, Signature::new(&params, state_types));
+        let mut body = Function::new(source.symbol, Signature::new(&params, state_types));
+        body.reserve(USUAL_STEP);
         let (block, loc) = (body.entry(), counted.form.loc(source));
         StepBuilder { source, counted, body, block, loc, inputs: Vec::new(), imported: FxHashMap::default() }
     }

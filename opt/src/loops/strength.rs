@@ -6,8 +6,11 @@
 
 use hemi_ir::{Cursor, EntitySet, Function, Inst, Opcode, Type, Value};
 use hemi_microarch::Model;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::form::{self, Form};
+use crate::analysis::alias::split_offset;
 use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::analysis::polynomial::Polynomial;
 use crate::context::{Changed, Context, Flow};
@@ -78,10 +81,12 @@ fn reduce(func: &mut Function, flow: &Flow, form: Form, counts: &EntitySet<Value
     }
     rewritten.sort_by_key(|&(inst, _)| inst);
     for &block in &flow.loops[form.id].blocks {
+        let mut emitted = SmallVec::new();
         for inst in func.take_insts(block) {
             if let Ok(index) = rewritten.binary_search_by_key(&inst, |&(inst, _)| inst) {
                 let loc = func.loc(inst);
-                func[inst].args[0] = rewritten[index].1.emit(&mut Cursor::new(func, block, loc));
+                func[inst].args[0] =
+                    rewritten[index].1.emit(&mut Cursor::new(func, block, loc), &mut emitted);
             }
             func.append(block, inst);
         }
@@ -94,26 +99,37 @@ fn reduce(func: &mut Function, flow: &Flow, form: Form, counts: &EntitySet<Value
 fn streams(func: &Function, insts: &[Inst], evolution: &mut Evolution, registers: usize) -> Vec<Stream> {
     use Opcode::*;
     let mut streams: Vec<Stream> = Vec::new();
+    // For each address that others are a constant away from: its stream, and its distance there.
+    let mut bases = FxHashMap::<Value, (usize, i64)>::default();
     for &inst in insts
         .iter()
         .filter(|&&inst| matches!(func[inst].opcode, Load | Store | MaskedLoad | MaskedStore | Prefetch))
     {
+        let (base, offset) = split_offset(func, func[inst].args[0]);
+        let known = bases.get(&base).map(|&(index, gap)| (index, gap.wrapping_add(offset)));
+        if let Some((index, gap)) = known.filter(|(_, gap)| gap.unsigned_abs() <= LONGEST_OFFSET) {
+            streams[index].members.push((inst, gap));
+            continue;
+        }
         let Some(affine) = evolution.affine(func, func[inst].args[0], View::Wrapping) else { continue };
         let distance = |stream: &Stream| {
-            let gap = (stream.first.step == affine.step)
-                .then(|| affine.start.plus(-1, &stream.first.start).as_constant())??;
-            (gap.unsigned_abs() <= LONGEST_OFFSET).then_some(gap)
+            let gap = affine.start.distance_from(&stream.first.start)?;
+            (stream.first.step == affine.step && gap.unsigned_abs() <= LONGEST_OFFSET).then_some(gap)
         };
-        if let Some((index, gap)) =
-            streams.iter().enumerate().find_map(|(index, stream)| Some((index, distance(stream)?)))
-        {
-            streams[index].members.push((inst, gap));
-        } else if streams.len() < registers
-            && affine.step.as_constant() != Some(0)
-            && affine.start.pointer(func).is_some()
-        {
-            streams.push(Stream { first: affine, members: vec![(inst, 0)] });
-        }
+        let (index, gap) =
+            match streams.iter().enumerate().find_map(|(index, stream)| Some((index, distance(stream)?))) {
+                Some(found) => found,
+                None if streams.len() < registers
+                    && affine.step.as_constant() != Some(0)
+                    && affine.start.pointer(func).is_some() =>
+                {
+                    streams.push(Stream { first: affine, members: Vec::new() });
+                    (streams.len() - 1, 0)
+                }
+                None => continue,
+            };
+        streams[index].members.push((inst, gap));
+        bases.insert(base, (index, gap.wrapping_sub(offset)));
     }
     streams
 }
@@ -127,10 +143,17 @@ struct Address {
 }
 
 impl Address {
-    fn emit(self, at: &mut Cursor) -> Value {
-        let scaled =
-            self.index.map(|(index, scale)| if scale == 1 { index } else { at.shl(index, scale.ilog2()) });
-        let indexed = scaled.map_or(self.base, |scaled| at.ptradd(self.base, scaled));
+    /// `emitted` has the block's addresses so far, without their offsets.
+    fn emit(self, at: &mut Cursor, emitted: &mut SmallVec<[(Address, Value); 4]>) -> Value {
+        let known = emitted.iter().find(|(other, _)| (other.base, other.index) == (self.base, self.index));
+        let indexed = known.map(|&(_, indexed)| indexed).unwrap_or_else(|| {
+            let scaled = self
+                .index
+                .map(|(index, scale)| if scale == 1 { index } else { at.shl(index, scale.ilog2()) });
+            let indexed = scaled.map_or(self.base, |scaled| at.ptradd(self.base, scaled));
+            emitted.push((self, indexed));
+            indexed
+        });
         at.ptradd(indexed, self.offset)
     }
 }
@@ -147,8 +170,8 @@ fn reuse(
     let is_short = |offset: &i64| offset.unsigned_abs() <= LONGEST_OFFSET;
     let mut pointers =
         counters.iter().filter(|(counter, own)| func.ty(*counter).is_ptr() && own.step == *step);
-    if let Some((base, offset)) = pointers
-        .find_map(|(base, own)| Some((*base, start.plus(-1, &own.start).as_constant().filter(is_short)?)))
+    if let Some((base, offset)) =
+        pointers.find_map(|(base, own)| Some((*base, start.distance_from(&own.start).filter(is_short)?)))
     {
         return Some(Address { base, index: None, offset });
     }

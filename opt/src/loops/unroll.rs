@@ -1,7 +1,8 @@
 //! Runs several trips of a small loop at a time, each with accumulators of its own, where the model
 //! says that the loop's test or a chain of additions holds it back.
 
-use hemi_ir::{Effects, Flags, Function, Type, Values};
+use hemi_ir::analysis::Loop;
+use hemi_ir::{Effects, Flags, Function, Type, Value, ValueDef, Values};
 use hemi_microarch::Model;
 use rustc_hash::FxHashMap;
 
@@ -10,7 +11,7 @@ use super::stages::{self, Stage};
 use super::step::{Counted, Step, StepBuilder};
 use crate::RemarkKind;
 use crate::analysis::cost::Estimate;
-use crate::analysis::evolution::Evolution;
+use crate::analysis::evolution::{Evolution, View};
 use crate::analysis::recurrences::OutsideUses;
 use crate::context::{Changed, Context, Flow};
 use crate::copy::Redefinitions;
@@ -25,6 +26,9 @@ const LARGEST_TRIP: f32 = 160.0;
 const LEAST_GAIN: f32 = 0.02;
 const LEAST_SCALAR_GAIN: f32 = 0.15;
 
+/// How many operations deep a count is searched for data.
+const MOST_DEPTH: u32 = 4;
+
 /// How many copies of a body, which does `size` trips, the loop should run at a time.
 pub(crate) fn best_copies(
     func: &Function,
@@ -36,8 +40,14 @@ pub(crate) fn best_copies(
 ) -> usize {
     let (split, known_trips) = (counted.serial_reason().is_none(), counted.trips.constant(func));
     let most = known_trips.map_or(usize::MAX, |trips| trips as usize / size);
-    // Such a loop may well be short and entered often. Then one more test costs more than the saved ones.
-    let may_be_short = known_trips.is_none() && flow.loops[counted.form.id].parent.is_some();
+    // Such a loop may well be short and entered often. Then one more test costs more than the saved ones,
+    // if its trips are vectors or data decides their number.
+    let around = flow.loops[counted.form.id].parent.filter(|_| known_trips.is_none());
+    let may_be_short = around.is_some();
+    let is_fickle =
+        |around| counted.trips.inputs().any(|input| is_data(func, flow, around, input, MOST_DEPTH));
+    let most_plain =
+        if around.is_some_and(|around| size > 1 || is_fickle(around)) { 1 } else { MOST_PLAIN_COPIES };
     let mut copies = 1;
     loop {
         let more = copies * 2;
@@ -46,19 +56,39 @@ pub(crate) fn best_copies(
         let is_held_back = split && estimate.latency / copies as f32 > estimate.work.cycles(model) * slack;
         let registers =
             estimate.registers + if split { estimate.carried_registers * (more as u32 - 1) } else { 0 };
-        let fits = more <= most.min(if is_held_back { MOST_COPIES } else { MOST_PLAIN_COPIES })
+        let fits = more <= most.min(if is_held_back { MOST_COPIES } else { most_plain })
             && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
             && (registers <= model.registers().vector || registers == estimate.registers);
         // A short trip leaves the fetch unit idle at its branch more often than the estimate knows,
-        // unless it issues whole, test and all, in one cycle.
+        // unless it issues whole, test and all, in one cycle and has the core to itself.
         let (micro_ops, width) = (estimate.work.micro_ops() * copies as f32, model.core.issue_width as f32);
-        let is_short = micro_ops < 3.0 * width && (copies > 1 || micro_ops + 2.0 > width);
+        let is_short =
+            micro_ops < 3.0 * width && (copies > 1 || micro_ops + 2.0 > width || model.core.threads > 1);
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
-        if !fits || !(is_held_back || (!may_be_short && (gains || is_short))) {
+        if !fits || !(is_held_back || is_short || gains && !may_be_short) {
             return copies;
         }
         copies = more;
+    }
+}
+
+/// Whether a value changes in a loop by more than arithmetic on its counters.
+fn is_data(func: &Function, flow: &Flow, id: Loop, value: Value, depth: u32) -> bool {
+    let any_is_data = |values: &[Value]| {
+        depth == 0 || values.iter().any(|&value| is_data(func, flow, id, value, depth - 1))
+    };
+    match func.def(value) {
+        _ if flow.loops.is_invariant(id, func, value) => false,
+        ValueDef::Result(inst) => !func.is_speculatable(inst) || any_is_data(&func[inst].args),
+        ValueDef::Param(join) if flow.loops.headed_by(join).is_none() => {
+            let index = func.params(join).iter().position(|&param| param == value).unwrap_or_default();
+            flow.cfg
+                .preds(join)
+                .iter()
+                .any(|pred| any_is_data(&[func.edges(pred.block)[pred.edge].args[index]]))
+        }
+        _ => Evolution::new(flow, id).affine(func, value, View::Wrapping).is_none(),
     }
 }
 
@@ -80,11 +110,18 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
             if counted.reductions().any(|reduction| reduction.is_ordered_at_zero) {
                 return Err("which zero a float search finds depends on its order");
             }
-            let (estimate, split) =
+            let (mut estimate, split) =
                 (Estimate::of(func, &flow, form.id, cx.model), counted.serial_reason().is_none());
             let copies = best_copies(func, &flow, &counted, &estimate, 1, cx.model);
             let [before, after] = [1, copies].map(|copies| estimate.cycles(cx.model, copies, split));
-            (after < before * (1.0 - LEAST_SCALAR_GAIN))
+            if flow.loops[form.id].parent.is_some() && cx.model.core.reorder_buffer > 0 {
+                // The core overlaps one run of the loop with the next, as far as it can hold their instructions.
+                estimate.latency /= 2.0;
+            }
+            let shared = [1, copies].map(|copies| estimate.shared_cycles(cx.model, copies, split));
+            (after / before)
+                .min(shared[1] / shared[0])
+                .lt(&(1.0 - LEAST_SCALAR_GAIN))
                 .then_some((counted, copies, before, after))
                 .ok_or("it would gain too little")
         };

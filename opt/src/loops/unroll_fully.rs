@@ -1,9 +1,10 @@
 //! Replaces a loop of a few trips, known in number, by so many copies of its body.
 
-use hemi_ir::{Function, ValueDef};
+use hemi_ir::{Function, Inst, Opcode, ValueDef};
 
 use super::form::{self, Form};
-use crate::analysis::evolution::Evolution;
+use crate::analysis::evolution::{Evolution, View};
+use crate::analysis::recurrences::{self, Recurrence};
 use crate::analysis::trips::Trips;
 use crate::context::{Changed, Context, Flow};
 use crate::copy::Copier;
@@ -14,6 +15,8 @@ const LARGEST_RESULT: u64 = 320;
 /// A longer loop is left to the vectorizer at first, unless it indexes a slot, which unrolling would promote.
 const MOST_EARLY_TRIPS: u64 = 12;
 const MOST_TRIPS: u64 = 32;
+/// A reduction of so many trips may be left to the vectorizer too.
+const LEAST_VECTOR_TRIPS: u64 = 8;
 
 pub(crate) fn run_early(func: &mut Function, cx: &mut Context) -> Changed {
     unroll_loops(func, cx, true)
@@ -41,7 +44,14 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
             .flat_map(|&block| func.uses(block))
             .any(|used| matches!(func.def(used), ValueDef::Slot(_)));
         let most_trips = if is_early && !indexes_slot { MOST_EARLY_TRIPS } else { MOST_TRIPS };
-        if trips == 1 || (trips <= most_trips && trips * size <= LARGEST_RESULT && !func.is_cold(form.header))
+        let waits = || {
+            is_early && !indexes_slot && trips >= LEAST_VECTOR_TRIPS && sums_own_row(func, &flow, form, trips)
+        };
+        if trips == 1
+            || (trips <= most_trips
+                && trips * size <= LARGEST_RESULT
+                && !func.is_cold(form.header)
+                && !waits())
         {
             cx.remark(RemarkKind::Applied, form.loc(func), || format!("unrolled all {trips} trips"));
             chosen.push((form, trips));
@@ -49,6 +59,27 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
     }
     chosen.iter().for_each(|&(form, trips)| unroll(func, &flow, form, trips));
     Changed::Flow.when(!chosen.is_empty())
+}
+
+/// Whether a loop only reduces adjacent elements, of which the next trip of the loop around it reads all or none.
+/// Unrolled, they would be far apart in the lanes of that one.
+fn sums_own_row(func: &Function, flow: &Flow, form: Form, trips: u64) -> bool {
+    let (mut inner, mut outer) =
+        (Evolution::new(flow, form.id), flow.loops[form.id].parent.map(|id| Evolution::new(flow, id)));
+    let mut is_own_row = |inst: Inst| {
+        let (address, bytes) = (func[inst].args[0], i64::from(func.ty(func.result(inst)).bytes()));
+        let step =
+            |evolution: &mut Evolution| evolution.affine(func, address, View::Wrapping)?.step.as_constant();
+        let slides = |step: i64| step != 0 && step.unsigned_abs() < trips * bytes as u64;
+        step(&mut inner) == Some(bytes) && !outer.as_mut().and_then(step).is_some_and(slides)
+    };
+    let mut insts = flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block));
+    let only_reads = insts
+        .all(|&inst| func.is_speculatable(inst) || func[inst].opcode == Opcode::Load && is_own_row(inst));
+    only_reads && {
+        let roles = recurrences::classify(func, &form, &mut inner, &[]);
+        roles.iter().all(|role| matches!(role, Recurrence::Induction(_) | Recurrence::Reduction(_)))
+    }
 }
 
 /// Peels all trips but the last off the front. The loop's own blocks make that one, so code after

@@ -7,14 +7,14 @@ use hemi_ir::{
     Access, Cursor, Element, EntityRef, EntitySet, Flags, Function, Imm, Inst, IntCond, Matmul,
     MatmulOperands, Opcode, Requantization, Type, Value,
 };
-use hemi_microarch::{Feature, Model};
+use hemi_microarch::Model;
 
-use super::control::{advance, when};
 use super::pack::Source;
 use super::staged::{self, Stages};
 use super::{tensor, tiles};
 use crate::RemarkKind;
 use crate::context::{Changed, Context};
+use crate::control::{advance, when};
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let mut changed = Changed::Nothing;
@@ -38,7 +38,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         operands.k = at.smax(operands.k, 0);
         let least = at.smin(operands.m, operands.n);
         let any = at.icmp(IntCond::Sgt, least, 0);
-        match cx.model.has(Feature::Xaifet).then(|| tensor::factors(form, data.flags)) {
+        match cx.model.has_tensor_unit().then(|| tensor::factors(form, data.flags)) {
             Some(Ok(factors)) => {
                 cx.remark(RemarkKind::Applied, loc, || "the tensor unit does this product".to_owned());
                 when(at, any, |at| {

@@ -11,7 +11,6 @@
 //! | `shader` | the tiled kernel and the plain loops for a target with workgroups |
 //! | `control` | loops and conditionals for all of these |
 
-pub(crate) mod control;
 pub(crate) mod lower;
 mod pack;
 mod plan;

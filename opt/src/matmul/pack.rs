@@ -6,8 +6,8 @@
 
 use hemi_ir::{Access, Cursor, Element, IntCond, Matrix, Type, Value};
 
-use super::control::{advance, for_lanes, for_range, int, repeat, when};
 use super::plan::Plan;
+use crate::control::{advance, for_lanes, for_range, int, repeat, when};
 
 /// A matrix in memory, with its elements.
 #[derive(Clone, Copy)]

@@ -12,10 +12,10 @@ use hemi_ir::{
     MatmulOperands, Opcode, Type, Value, Values, Workgroup,
 };
 
-use super::control::{fold_range, when};
 use super::lower::requantize;
 use super::pack::Source;
 use crate::context::Flow;
+use crate::control::{fold_range, when};
 
 /// The invocations along each side of a workgroup, which is also the length of a stretch of `k`.
 const SIDE: u32 = 8;

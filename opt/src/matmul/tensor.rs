@@ -10,11 +10,11 @@ use hemi_ir::{
     Values,
 };
 
-use super::control::{
-    block_size, do_while, either, for_lanes, for_range, int, repeat, take_stack, when, with_stack,
-};
 use super::pack::Source;
 use super::staged::append_matmul;
+use crate::control::{
+    block_size, do_while, either, for_lanes, for_range, int, repeat, take_stack, when, with_stack,
+};
 
 const SIDE: usize = 16;
 const LINE: u64 = 64;

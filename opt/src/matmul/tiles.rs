@@ -15,11 +15,11 @@ use hemi_ir::{
 };
 use hemi_microarch::{Model, Shape};
 
-use super::control::{
-    advance, block_size, do_while, either, for_lanes, int, rarely, repeat, take_stack, with_stack,
-};
 use super::pack::{self, Source};
 use super::plan::{Plan, Update};
+use crate::control::{
+    advance, block_size, do_while, either, for_lanes, int, rarely, repeat, take_stack, with_stack,
+};
 
 /// Up to so many rows, packing a B that the first cache holds costs more than it saves.
 const FEW_ROWS: u64 = 32;

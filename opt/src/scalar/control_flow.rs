@@ -4,10 +4,12 @@
 //! Counts of predecessors are kept up as edges change, so three sweeps do it all. A count may be
 //! too high, as when a predecessor has become unreachable, but never too low.
 
-use std::borrow::Cow;
+use std::cmp::Ordering::Less;
 
 use hemi_ir::analysis::Cfg;
-use hemi_ir::{Block, Edge, EntitySet, Function, IntCond, Opcode, SecondaryMap, Value, ValueDef, Values};
+use hemi_ir::{
+    Block, Edge, EntitySet, Function, Imm, IntCond, Opcode, SecondaryMap, Value, ValueDef, Values,
+};
 
 use super::thread_jumps::MOST_COPIED;
 use crate::context::{Changed, Context};
@@ -32,14 +34,17 @@ fn clean(func: &mut Function, cx: &mut Context, is_legal: bool) -> Changed {
         return Changed::Nothing;
     }
     let known = cx.known_flow();
-    let cfg = known.as_ref().map_or_else(|| Cow::Owned(Cfg::new(func)), |flow| Cow::Borrowed(&flow.cfg));
-    let mut cleaner = Cleaner::new(func, &cfg, !is_legal);
-    cleaner.merge_chains(&cfg);
+    let cfg = match &known {
+        Some(flow) => &flow.cfg,
+        None => cx.cfg.get_or_insert_with(|| Cfg::new(func)),
+    };
+    let mut cleaner = Cleaner::new(func, cfg, !is_legal);
+    cleaner.merge_chains(cfg);
     for &block in cfg.rpo().iter().rev() {
         while cleaner.preds[block] > 0 {
             let changed = cleaner.skip_empty_targets(block)
                 || cleaner.fold_terminator(block)
-                || (!is_legal && cleaner.select_arms(block))
+                || (!is_legal && (cleaner.select_arms(block) || cleaner.join_bounds(block)))
                 || cleaner.merge_successor(block, MOST_MERGED_UPWARDS);
             if !changed {
                 break;
@@ -47,10 +52,13 @@ fn clean(func: &mut Function, cx: &mut Context, is_legal: bool) -> Changed {
             cleaner.changed = true;
         }
     }
-    cleaner.merge_chains(&cfg);
-    let changed = cleaner.changed;
-    let cfg = if changed { Cow::Owned(Cfg::new(func)) } else { cfg };
-    Changed::Flow.when(edit::drop_unreachable_blocks(func, &cfg) | changed)
+    cleaner.merge_chains(cfg);
+    if !cleaner.changed {
+        return Changed::Code.when(edit::drop_unreachable_blocks(func, cfg));
+    }
+    cx.note(Changed::Flow);
+    edit::drop_unreachable_blocks(func, cx.cfg.insert(Cfg::new(func)));
+    Changed::Code
 }
 
 struct Cleaner<'a> {
@@ -76,9 +84,11 @@ struct Arm {
 
 impl<'a> Cleaner<'a> {
     fn new(func: &'a mut Function, cfg: &Cfg, keeps_preheaders: bool) -> Cleaner<'a> {
-        let (mut preds, mut headers, mut used_elsewhere) =
-            (SecondaryMap::new(), EntitySet::new(), EntitySet::new());
-        let (mut preheaders, mut decided) = (EntitySet::new(), EntitySet::new());
+        let mut preds = SecondaryMap::new();
+        preds.resize(func.block_capacity());
+        let [mut headers, mut preheaders] = [(); 2].map(|()| EntitySet::with_capacity(func.block_capacity()));
+        let (mut used_elsewhere, mut decided) =
+            (EntitySet::with_capacity(func.value_capacity()), EntitySet::new());
         for &block in cfg.rpo() {
             preds[block] = cfg.preds(block).len() as u32 + u32::from(block == func.entry());
             if cfg.preds(block).iter().any(|pred| cfg.position(pred.block) >= cfg.position(block)) {
@@ -98,12 +108,11 @@ impl<'a> Cleaner<'a> {
                         .map(|(_, &param)| param),
                 );
             }
-            for used in func
-                .uses(block)
-                .filter(|&used| matches!(func.def(used), ValueDef::Param(def) if def != block))
-            {
-                used_elsewhere.insert(used);
-            }
+            func.uses(block).for_each(|used| {
+                if matches!(func.def(used), ValueDef::Param(def) if def != block && def != func.entry()) {
+                    used_elsewhere.insert(used);
+                }
+            });
         }
         Cleaner {
             func,
@@ -230,6 +239,47 @@ impl<'a> Cleaner<'a> {
         true
     }
 
+    /// The comparison that a block branches on, if that puts a constant bound on a value.
+    fn bound(&self, block: Block) -> Option<(Value, IntCond, [Value; 2])> {
+        let end = self.func.terminator(block).filter(|_| self.ends_with(block, Opcode::Branch))?;
+        let condition = self.func.resolve(self.func[end].args[0]);
+        let data = self.func.def_data(condition)?;
+        let Imm::IntCond(cond) = data.imm else { return None };
+        let is_bound =
+            !matches!(cond, IntCond::Eq | IntCond::Ne) && self.func.as_constant(data.args[1]).is_some();
+        is_bound.then(|| (condition, cond, [data.args[0], data.args[1]]))
+    }
+
+    /// Tests a lower and an upper bound of one value by one branch, so that the simplifier makes one comparison of them.
+    fn join_bounds(&mut self, block: Block) -> bool {
+        let Some((first, first_cond, [value, _])) = self.bound(block) else { return false };
+        let edges = self.func.edges(block);
+        let joinable = [[0, 0], [0, 1], [1, 0], [1, 1]].into_iter().find_map(|[inward, onward]| {
+            let next = edges[inward].target;
+            let is_only_test =
+                self.preds[next] == 1 && edges[inward].args.is_empty() && self.func.insts(next).len() == 2;
+            let (second, cond, [same, _]) = self.bound(next).filter(|_| is_only_test && next != block)?;
+            let [first_cond, cond] = [(first_cond, inward), (cond, onward)]
+                .map(|(cond, edge)| if edge == 0 { cond } else { cond.inverse() });
+            let encloses =
+                first_cond.is_signed() == cond.is_signed() && first_cond.holds(Less) != cond.holds(Less);
+            let is_own = self.func.def_block(second) == Some(next);
+            (same == value && encloses && is_own && self.func.edges(next)[1 - onward] == edges[1 - inward])
+                .then_some((next, second, inward, onward))
+        });
+        let Some((next, second, inward, onward)) = joinable else { return false };
+        let [inside, outside] = [onward, 1 - onward].map(|index| self.func.edges(next)[index].clone());
+        self.func.remove_terminator(next);
+        self.func.take_insts(next).into_iter().for_each(|inst| self.func.append(block, inst));
+        (self.preds[next], self.preds[outside.target]) = (0, self.preds[outside.target] - 1);
+        let mut at = edit::cursor_at_end(self.func, block);
+        let [first, second] = [(first, inward), (second, onward)]
+            .map(|(test, edge)| if edge == 0 { test } else { at.not(test) });
+        let both = at.and(first, second);
+        at.branch(both, inside, outside);
+        true
+    }
+
     fn arm(&self, edge: &Edge) -> Arm {
         let block = edge.target;
         match self.func.edges(block) {
@@ -238,6 +288,22 @@ impl<'a> Cleaner<'a> {
             }
             _ => Arm { block: None, edge: edge.clone() },
         }
+    }
+
+    /// Whether `thread-jumps` will send an arm past the block where they join. That is better than `select`s, unless
+    /// the only one would be of the condition itself.
+    fn is_threaded(&self, join: Block, arms: &[Arm; 2], selects: usize) -> bool {
+        let selector = self.func.terminator(join).and_then(|end| self.func[end].args.first().copied());
+        let index = self.func.params(join).iter().position(|&param| Some(param) == selector);
+        index.is_some_and(|index| {
+            let [a, b] = arms.each_ref().map(|arm| self.func.resolve(arm.edge.args[index]));
+            let decides = a != b && [a, b].iter().any(|&arg| self.func.as_constant(arg).is_some());
+            let is_copied = self.func.body(join).len() <= MOST_COPIED && !self.headers.contains(join);
+            decides
+                && is_copied
+                && self.func.edges(join).len() > 1
+                && (selects > 1 || !self.func.ty(a).is_bool())
+        })
     }
 
     fn select_arms(&mut self, block: Block) -> bool {
@@ -266,6 +332,7 @@ impl<'a> Cleaner<'a> {
         if join != arms[1].edge.target
             || selects + insts().take(MOST_SPECULATED + 1).count() > MOST_SPECULATED
             || !insts().all(is_cheap)
+            || self.is_threaded(join, &arms, selects)
         {
             return false;
         }

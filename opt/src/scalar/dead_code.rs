@@ -2,38 +2,52 @@
 //!
 //! Liveness spreads from the effects, so cycles that only feed themselves go too.
 
-use hemi_ir::{Effects, EntitySet, Function, Value, ValueDef};
+use hemi_ir::{Effects, EntityRef, Function, Value, ValueDef};
 
 use crate::context::{Changed, Context};
 use crate::edit;
+
+struct Liveness {
+    /// The lowest bit says that a value is live. Above it, a parameter has its index.
+    marks: Vec<u32>,
+    pending: Vec<Value>,
+}
+
+impl Liveness {
+    fn contains(&self, value: Value) -> bool {
+        self.marks[value.index()] & 1 != 0
+    }
+
+    fn insert(&mut self, value: Value) {
+        if !self.contains(value) {
+            self.marks[value.index()] |= 1;
+            self.pending.push(value);
+        }
+    }
+}
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let flow = cx.flow(func);
     let pruned = edit::drop_unreachable_blocks(func, &flow.cfg);
 
     let is_kept = |func: &Function, inst| func[inst].effects().contains(Effects::KEPT);
-    let mut live = EntitySet::<Value>::with_capacity(func.value_capacity());
-    let mut param_indices = vec![0u32; func.value_capacity()];
-    let mut pending: Vec<Value> = func.params(func.entry()).to_vec();
+    let mut live = Liveness { marks: vec![0; func.value_capacity()], pending: Vec::with_capacity(64) };
     for &block in func.blocks() {
-        for (index, param) in func.params(block).iter().enumerate() {
-            param_indices[param.as_u32() as usize] = index as u32;
-        }
-        for &inst in func.insts(block).iter().filter(|&&inst| is_kept(func, inst)) {
-            pending.extend_from_slice(&func[inst].args);
-        }
+        func.params(block).iter().zip(0..).for_each(|(param, index)| live.marks[param.index()] = index << 1);
     }
-    while let Some(value) = pending.pop() {
-        if !live.insert(value) {
-            continue;
-        }
+    func.params(func.entry()).iter().for_each(|&param| live.insert(param));
+    for inst in func.blocks().iter().flat_map(|&block| func.insts(block)).filter(|&&inst| is_kept(func, inst))
+    {
+        func[*inst].args.iter().for_each(|&arg| live.insert(arg));
+    }
+    while let Some(value) = live.pending.pop() {
         match func.def(value) {
-            ValueDef::Result(inst) => pending.extend_from_slice(&func[inst].args),
+            ValueDef::Result(inst) => func[inst].args.iter().for_each(|&arg| live.insert(arg)),
             ValueDef::Param(block) => {
-                let index = param_indices[value.as_u32() as usize] as usize;
-                pending.extend(
-                    flow.cfg.preds(block).iter().map(|pred| func.edges(pred.block)[pred.edge].args[index]),
-                );
+                let index = live.marks[value.index()] as usize >> 1;
+                for pred in flow.cfg.preds(block) {
+                    live.insert(func.edges(pred.block)[pred.edge].args[index]);
+                }
             }
             _ => {}
         }

@@ -29,7 +29,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
             let most = ranges.get(func, x).map_or(u64::MAX.into(), |range| range.bounds(false).1 as u128);
             let mut at = Cursor::new(func, block, loc);
             let mut result = match (opcode, at.func.as_signed(divisor), at.func.as_bits(divisor)) {
-                (SDiv | SRem, Some(divisor), _) => signed_quotient(&mut at, x, divisor),
+                (SDiv | SRem, Some(divisor), _) => {
+                    let is_short = at.ty(x).lane_bits() > 16 && ranges.fits(at.func, x, 16, true);
+                    signed_quotient(&mut at, x, if is_short { 16 } else { u32::MAX }, divisor)
+                }
                 (_, _, Some(divisor)) => unsigned_quotient(&mut at, x, most, divisor),
                 _ => unreachable!("only a division by a constant is speculatable"),
             };
@@ -75,7 +78,8 @@ fn unsigned_quotient(at: &mut Cursor, x: Value, most: u128, divisor: u128) -> Va
     at.lshr(sum, shift - width - 1)
 }
 
-fn signed_quotient(at: &mut Cursor, x: Value, divisor: i128) -> Value {
+/// `x / divisor`, for an `x` that fits so many bits.
+fn signed_quotient(at: &mut Cursor, x: Value, bits: u32, divisor: i128) -> Value {
     let width = at.ty(x).lane_bits();
     let magnitude = divisor.unsigned_abs();
     let quotient = if magnitude.is_power_of_two() {
@@ -83,6 +87,14 @@ fn signed_quotient(at: &mut Cursor, x: Value, divisor: i128) -> Value {
         let bias = at.and(sign, magnitude - 1);
         let biased = at.add(x, bias);
         at.ashr(biased, magnitude.ilog2())
+    } else if bits.saturating_mul(2) <= width && magnitude >> (bits - 1) == 0 {
+        // The whole product fits, and in vectors its upper half takes lanes of only `bits`.
+        let factor = |shift: u32| (1u128 << shift).div_ceil(magnitude);
+        let is_exact = |&shift: &u32| (factor(shift) * magnitude - (1 << shift)) << (bits - 1) <= 1 << shift;
+        let shift = (bits..).find(is_exact).expect("a long enough factor is exact");
+        let product = at.mul(x, factor(shift));
+        let (floor, sign) = (at.ashr(product, shift), at.ashr(x, bits - 1));
+        at.sub(floor, sign)
     } else {
         let factor = |shift: u32| (1u128 << (width + shift)).div_ceil(magnitude);
         let is_exact = |&shift: &u32| factor(shift) * magnitude - (1 << (width + shift)) <= 2 << shift;

@@ -21,12 +21,17 @@ pub(super) fn run(func: &Function, model: &Model) -> Option<Function> {
     }
     let (mut narrowed, cfg) = (func.clone(), &Cfg::new(func));
     let func = &mut narrowed;
+    let mut factors = EntitySet::new();
+    factors.extend(
+        func.all_insts().filter(|&inst| func[inst].opcode == Mul).flat_map(|inst| &func[inst].args).copied(),
+    );
     let mut narrower = Narrower {
         ranges: Ranges::new(func, cfg),
         demanded: demanded_bits(func, cfg),
         model,
         extended: SecondaryMap::new(),
         inexact: EntitySet::new(),
+        factors,
     };
     let mut changed = false;
     for &block in cfg.rpo() {
@@ -74,6 +79,7 @@ struct Narrower<'a> {
     extended: SecondaryMap<Value, Option<u32>>,
     /// The values whose bits beyond the demanded ones may have changed.
     inexact: EntitySet<Value>,
+    factors: EntitySet<Value>,
 }
 
 impl Narrower<'_> {
@@ -98,7 +104,10 @@ impl Narrower<'_> {
         let is_free =
             |arg| at.func.as_constant(arg).is_some() || at.func.operands_of::<1>(Splat, arg).is_some();
         let sources = data.args[first..].iter().filter(|&&arg| !is_free(arg)).map(|&arg| self.extended[arg]);
-        let source_width = sources.collect::<Option<Vec<u32>>>()?.into_iter().min()?;
+        let sources: Vec<u32> = sources.collect::<Option<_>>()?;
+        // A factor is extended anyway, and its one source most cheaply, as it is loaded.
+        let least = if sources.len() == 1 && self.factors.contains(result) { 16 } else { 0 };
+        let source_width = sources.into_iter().min()?.max(least);
         let (bits, is_unsigned) = self.needed_bits(at.func, inst)?;
         if is_unsigned {
             (data.opcode, data.imm) = unsigned_form(data.opcode, data.imm);

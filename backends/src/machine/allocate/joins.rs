@@ -165,7 +165,7 @@ impl<I> Walk<'_, I> {
             }
         };
         let mut wishes: Wishes =
-            self.lives.entering(index).iter().map(|&reg| wish(reg, reg, false)).collect();
+            self.lives.entering(self.block, timeline).map(|reg| wish(reg, reg, false)).collect();
         wishes.sort_by(|a, b| {
             a.worth
                 .total_cmp(&b.worth)
@@ -192,6 +192,7 @@ impl<I> Walk<'_, I> {
             let is_worth_loading = wish.worth >= RARE * trips || wish.goes_home && wish.worth > 0.0;
             (is_safe || outweighs_calls(wish)) && (wish.before.is_some() || is_worth_loading)
         });
+        wishes.reverse();
         let params = self
             .params(self.block)
             .iter()

@@ -31,7 +31,7 @@ pub(super) struct Lives {
     uses: Lists<Use>,
     /// For each value, disjoint and in order. One that is never used lives for one point.
     spans: Lists<Span>,
-    /// For each loop, the values from outside that are live in it.
+    /// For each loop, the values from outside that are live in it, but for those from outside the loop around it too.
     entering: Lists<Reg>,
     /// For each block, the most values of each bank that are live at once, if the function has a loop.
     pub(super) pressures: Vec<[u32; 3]>,
@@ -142,8 +142,9 @@ impl Lives {
             .fold((0, 0.0), |all, more| (all.0 + more.0, all.1 + more.1))
     }
 
-    pub(super) fn entering(&self, index: usize) -> &[Reg] {
-        self.entering.get(index)
+    /// The values from outside that are live in the loop that a block heads.
+    pub(super) fn entering(&self, header: usize, timeline: &Timeline) -> impl Iterator<Item = Reg> {
+        timeline.loops_around(header).flat_map(|index| self.entering.get(index)).copied()
     }
 }
 
@@ -158,35 +159,43 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn note(&mut self, span: Span) {
+        // The search mostly goes back block by block.
+        match self.found.last_mut() {
+            Some(last) if span.start <= last.end && last.start <= span.end => {
+                *last = Span { start: span.start.min(last.start), end: last.end.max(span.end) }
+            }
+            _ => self.found.push(span),
+        }
+    }
+
     fn follow<I>(&mut self, code: &Code<I>, reg: Reg, def: Use, uses: &[Use], spans: &mut Vec<Span>) {
         let timeline = self.timeline;
         let start_in =
             |block: usize| if block == def.block as usize { def.point } else { timeline.start(block) };
-        self.found.extend(
-            uses.iter().map(|each| Span { start: start_in(each.block as usize), end: each.point + 1 }),
-        );
-        self.pending.extend(uses.iter().map(|each| each.block as usize));
-        while let Some(block) = self.pending.pop() {
-            if block == def.block as usize
-                || std::mem::replace(&mut self.marks[block], reg.as_u32()) == reg.as_u32()
-            {
+        for each in uses {
+            self.note(Span { start: start_in(each.block as usize), end: each.point + 1 });
+            self.pending.push(each.block as usize);
+        }
+        while let Some(mut block) = self.pending.pop() {
+            if block == def.block as usize || self.marks[block] == reg.as_u32() {
                 continue;
             }
-            let around = timeline.loops_around(block).next();
-            self.entering.extend(
-                around
-                    .filter(|&index| code.loops[index].blocks.start == block)
-                    .map(|index| (index as u32, reg)),
-            );
-            for pred in timeline.preds(block) {
-                let span = Span { start: start_in(pred), end: timeline.end(pred) };
-                // The search mostly goes back block by block.
-                match self.found.last_mut() {
-                    Some(last) if (span.start..=span.end).contains(&last.start) => {
-                        *last = Span { start: span.start, end: last.end.max(span.end) }
-                    }
-                    _ => self.found.push(span),
-                }
+            // A value from outside a loop is live in all of it, and so the search goes on before the loop.
+            let is_outside = |&index: &usize| !code.loops[index].blocks.contains(&(def.block as usize));
+            let outermost = timeline.loops_around(block).take_while(is_outside).last();
+            let blocks = outermost.map_or(0..0, |index| code.loops[index].blocks.clone());
+            block = outermost.map_or(block, |_| blocks.start);
+            if std::mem::replace(&mut self.marks[block], reg.as_u32()) == reg.as_u32() {
+                continue;
+            }
+            if let Some(index) = outermost {
+                self.entering.push((index as u32, reg));
+                let Range { start, end } = timeline.span(blocks.clone());
+                self.note(Span { start, end });
+            }
+            for pred in timeline.preds(block).filter(|pred| !blocks.contains(pred)) {
+                self.note(Span { start: start_in(pred), end: timeline.end(pred) });
                 self.pending.push(pred);
             }
         }

@@ -28,7 +28,7 @@ pub(super) fn select(shape: Shape) -> MicroOps {
             ShuffleKind::LowPart => &[],
             ShuffleKind::Broadcast => &[Transfer; 2],
             ShuffleKind::Blend => &[IntAlu, VectorBlend, IntAlu],
-            ShuffleKind::General { two_inputs: false, crosses_parts: false } if !is_narrow => &[Shuffle],
+            ShuffleKind::General { two_inputs: false, crosses_parts: false, .. } if !is_narrow => &[Shuffle],
             _ => &[VectorStore, VectorStore, MaskedLoad],
         },
         (Opcode::FConvert, _) => match (from.lane(), to.lane()) {

@@ -7,7 +7,7 @@ use super::{Target, as_mask, int_type};
 
 pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData, result: Type) -> Value {
     match (data.opcode, &data.imm) {
-        (_, &Imm::Reduce(step)) => halve(c, step, data.flags, data.args[0]),
+        (_, &Imm::Reduce(step)) => halve(c, target, step, data.flags, data.args[0]),
         (Opcode::SDot | Opcode::UDot | Opcode::USDot, _) => dot(c, target, data),
         (Opcode::MaskBits, _) => {
             let (mask, none) = (as_mask(c, data.args[0]), c.func.int(result, 0));
@@ -23,8 +23,14 @@ pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData, result: Ty
 }
 
 /// One step of a reduction, in the order that the IR defines, and the reduction of what is left.
-fn halve(c: &mut Cursor, step: Opcode, flags: Flags, a: Value) -> Value {
+fn halve(c: &mut Cursor, target: Target, step: Opcode, flags: Flags, a: Value) -> Value {
     let lanes = c.ty(a).lanes();
+    if lanes == 2 && c.ty(a).is_int() && target.has(step, c.ty(a)) {
+        // Only one integer then leaves the vector registers.
+        let high = c.permute(a, [1, 1]);
+        let both = c.op(step, flags, &[a, high]);
+        return c.extract(both, 0);
+    }
     let (pairs, left) = (lanes / 2, lanes.div_ceil(2));
     let (low, high) = (c.permute(a, 0..pairs), c.permute(a, left..lanes));
     let mut rest = c.op(step, flags, &[low, high]);

@@ -41,6 +41,10 @@ impl Splitter<'_, '_> {
         }
     }
 
+    pub(super) fn is_in_memory(&self, value: Value) -> bool {
+        self.origins.contains_key(&value)
+    }
+
     /// Loads a value again in other parts, which is cheaper than taking registers apart.
     pub(super) fn reload(&mut self, value: Value, part: Type) -> Option<Parts> {
         let origin = *self.origins.get(&value)?;

@@ -10,6 +10,7 @@ mod memory;
 mod moves;
 mod order;
 mod parts;
+mod shuffles;
 
 use std::sync::Arc;
 
@@ -25,10 +26,13 @@ use super::target::{Target, has_spare_bits};
 
 /// Whether a block defines or uses a value that no register holds.
 pub(super) fn is_needed(func: &Function, target: Target, block: Block) -> bool {
-    let results = func.insts(block).iter().flat_map(|&inst| func.results(inst));
-    let mut values = func.params(block).iter().copied().chain(results).chain(func.uses(block));
+    let is_split = |value: Value| !target.holds(func.ty(value));
+    // Any other operand is a result or a parameter somewhere.
+    let is_split_constant = |&value: &Value| func.def_block(value).is_none() && is_split(value);
+    let needs_it =
+        |&inst: &Inst| func.results(inst).any(is_split) || func[inst].args.iter().any(is_split_constant);
     let returns = block == func.entry() && !func.signature.result_types().all(|ty| target.holds(ty));
-    returns || values.any(|value| !target.holds(func.ty(value)))
+    returns || func.params(block).iter().copied().any(is_split) || func.insts(block).iter().any(needs_it)
 }
 
 struct Splitter<'f, 't> {

@@ -1,11 +1,11 @@
-//! Splits the instructions that move lanes.
+//! Splits the instructions that move one lane, or reinterpret all.
 
 use hemi_ir::{Imm, InstData, IntCond, Opcode, Type, Value, Values};
 
 use super::{Parts, Splitter};
 
 /// How many parts each lane of a form takes, when its parts are scalars.
-fn parts_per_lane(form: Type) -> usize {
+pub(super) fn parts_per_lane(form: Type) -> usize {
     if form.lane() == Type::I128 { 2 } else { 1 }
 }
 
@@ -45,57 +45,6 @@ impl Splitter<'_, '_> {
             values[0] = self.c.icmp(IntCond::Ne, values[0], 0);
         }
         Parts { ty: self.standard_form(result), values }
-    }
-
-    pub(super) fn shuffle(&mut self, data: &InstData, result: Type) -> Parts {
-        let Imm::Shuffle(indices) = &data.imm else { unreachable!("a shuffle has indices") };
-        let from = self.common_form(&data.args);
-        let (form, lanes, held) = (result.with_lane(from), from.lanes(), self.target.part_lanes(from));
-        let operands = [0, 1].map(|operand| {
-            let used = indices.iter().any(|&index| usize::from(index) / lanes == operand);
-            if used { self.full(data.args[operand], from).values } else { Values::new() }
-        });
-        let places =
-            indices.iter().map(|&index| (&operands[usize::from(index) / lanes], usize::from(index) % lanes));
-        if held == 1 {
-            let width = parts_per_lane(form);
-            let values = places.flat_map(|(parts, lane)| &parts[lane * width..][..width]);
-            return Parts { ty: form, values: values.copied().collect() };
-        }
-        let picks: Vec<(Value, usize)> =
-            places.map(|(parts, lane)| (parts[lane / held], lane % held)).collect();
-        let part_lanes = self.target.part_lanes(form);
-        Parts {
-            ty: form,
-            values: picks.chunks(part_lanes).map(|picks| self.gather(picks, part_lanes)).collect(),
-        }
-    }
-
-    /// A vector of `lanes` lanes, of which the first are these lanes of these parts. Each two
-    /// sources take one shuffle, and each further pair a blend.
-    fn gather(&mut self, picks: &[(Value, usize)], lanes: usize) -> Value {
-        let held = self.c.ty(picks[0].0).lanes();
-        let mut sources = Values::new();
-        for &(source, _) in picks {
-            if !sources.contains(&source) {
-                sources.push(source);
-            }
-        }
-        let mut gathered = None;
-        for pair in sources.chunks(2) {
-            let index = |lane: usize| {
-                let (source, from) = *picks.get(lane)?;
-                Some(pair.iter().position(|&part| part == source)? * held + from)
-            };
-            let picked = self.c.shuffle(
-                pair[0],
-                pair[pair.len() - 1],
-                (0..lanes).map(|lane| index(lane).unwrap_or(lane % held)),
-            );
-            let blend = (0..lanes).map(|lane| if index(lane).is_some() { lanes + lane } else { lane });
-            gathered = Some(gathered.map_or(picked, |earlier| self.c.shuffle(earlier, picked, blend)));
-        }
-        gathered.expect("a part has a lane")
     }
 
     pub(super) fn bitcast(&mut self, value: Value, ty: Type) -> Parts {

@@ -17,12 +17,12 @@ use hemi_ir::{Cursor, Edge, Flags, Function, InstData, MatmulOperands, Matrix, O
 use hemi_microarch::Model;
 use rustc_hash::FxHashMap;
 
-use super::control::int;
 use super::staged::{self, Stages, append_matmul};
 use crate::RemarkKind;
 use crate::analysis::alias::Aliases;
 use crate::analysis::polynomial::Polynomial;
 use crate::context::{Changed, Context, Flow};
+use crate::control::int;
 use crate::copy::{Copier, Redefinitions};
 use crate::loops::form::{self, Form};
 use checks::Checks;

@@ -44,6 +44,17 @@ impl Simplifier<'_> {
         Some((min, max))
     }
 
+    /// Like [`Self::bounds`], with what the branches say of the value that this one is a constant away from.
+    pub(super) fn signed_bounds(&self, value: Value) -> Option<(i128, i128)> {
+        let (own, (x, offset)) =
+            (self.bounds(value, true)?, self.is_with_constant(Add, value).unwrap_or((value, 0)));
+        let (min, max) =
+            self.is(ZExt, x).map_or_else(|| self.bounds(x, true), |[narrow]| self.bounds(narrow, false))?;
+        let limit = 1 << (self.ty(value).lane_bits() - 1);
+        let wraps = min + offset < -limit || max + offset >= limit;
+        Some(if wraps { own } else { (own.0.max(min + offset), own.1.min(max + offset)) })
+    }
+
     /// Whether the relation is known to hold here, or known not to.
     pub(super) fn decide(&self, cond: IntCond, a: Value, b: Value) -> Option<bool> {
         if a == b {
@@ -169,6 +180,10 @@ impl Simplifier<'_> {
                 .then(|| self.build(data, inner.mask()));
         }
         let y = match self.is(opcode, b) {
+            Some([y]) if inner.is_bool() && self.ty(y) == inner && matches!(cond, Eq | Ne) => {
+                let differ = self.op(Xor, x, y);
+                return Some(if cond == Ne { differ } else { self.op(Xor, differ, -1) });
+            }
             _ if inner.is_bool() => return None,
             Some([y]) if self.ty(y) == inner => y,
             _ if self.bits(b).is_some()

@@ -2,7 +2,7 @@
 
 use hemi_ir::Opcode::*;
 use hemi_ir::float::Format;
-use hemi_ir::{Flags, InstData, Type, Value, ValueDef};
+use hemi_ir::{Flags, InstData, IntCond, Type, Value, ValueDef};
 
 use super::Simplifier;
 use crate::analysis::alias::fills_bytes;
@@ -59,8 +59,19 @@ impl Simplifier<'_> {
                 let [x, constant] = [x, inner.args[1]].map(|operand| self.unary(opcode, operand, ty));
                 Some(self.op_with(Add, Flags::NSW, x, constant))
             }
+            // A number that is 0 or 1 is its own truth.
+            ICmp if opcode == ZExt
+                && self.ty(x).is_int()
+                && self.ty(a).is_bool()
+                && self.ranges.maybe_ones(self.func, x) == 1 =>
+            {
+                let (cond @ (IntCond::Eq | IntCond::Ne), _, zero) = self.is_compare(a)? else { return None };
+                self.bits(zero).filter(|&bits| bits == 0)?;
+                let truth = self.op(Xor, x, u32::from(cond == IntCond::Eq));
+                Some(self.resize(ZExt, truth, ty))
+            }
             // Zero extension is free more often.
-            And | LShr | URem | UDiv if positive && opcode == SExt => Some(self.unary(ZExt, a, ty)),
+            And | Xor | LShr | URem | UDiv if positive && opcode == SExt => Some(self.unary(ZExt, a, ty)),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! Recognizes narrow vector operations that languages can only write in wider arithmetic.
 
 use hemi_ir::Opcode::{self, *};
-use hemi_ir::{Type, Value};
+use hemi_ir::{Flags, InstData, Type, Value};
 
 use super::Simplifier;
 
@@ -12,6 +12,15 @@ impl Simplifier<'_> {
             .saturating(wide, ty)
             .or_else(|| self.average(wide, ty))
             .or_else(|| self.high_half(wide, ty))?;
+        // Two fields of wider lanes are averaged where they are, and only the result is packed.
+        if let (UAvg, Some([x]), Some([y])) = (opcode, self.is(ZExt, a), self.is(ZExt, b))
+            && self.ty(x) == self.ty(y)
+            && self.ty(x).lane_bits() == 16
+            && ty.lane_bits() == 8
+        {
+            let average = self.op(UAvg, x, y);
+            return Some(self.build(InstData::new(Trunc, &[average]).with_flags(Flags::NUW), ty));
+        }
         let [a, b] = [a, b].map(|operand| self.unary(Trunc, operand, ty));
         Some(self.op(opcode, a, b))
     }

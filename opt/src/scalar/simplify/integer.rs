@@ -59,7 +59,9 @@ impl Simplifier<'_> {
             return flags;
         }
         for (flag, signed) in [(Flags::NSW, true), (Flags::NUW, false)] {
-            if let Some((min, max)) = self.ranges.unwrapped(self.func, data.opcode, a, b, signed) {
+            if !data.flags.contains(flag)
+                && let Some((min, max)) = self.ranges.unwrapped(self.func, data.opcode, a, b, signed)
+            {
                 let least = if signed { -1 << (width - 1) } else { 0 };
                 flags.set(flag, min >= least && max < least + (1 << width));
             }
@@ -275,7 +277,9 @@ impl Simplifier<'_> {
         {
             return Some(self.op_with(if opcode == SDiv { UDiv } else { URem }, flags, a, b));
         }
-        let divisor = self.bits(b).filter(|divisor| divisor.is_power_of_two())?;
+        let Some(divisor) = self.bits(b).filter(|divisor| divisor.is_power_of_two()) else {
+            return matches!(opcode, SRem | URem).then(|| self.wrap_once(a, self.signed(b)?))?;
+        };
         match opcode {
             UDiv => Some(self.op_with(LShr, flags, a, divisor.ilog2())),
             URem => Some(self.op(And, a, divisor - 1)),
@@ -284,6 +288,19 @@ impl Simplifier<'_> {
             }
             _ => None,
         }
+    }
+
+    /// The remainder of a number below twice the divisor is the number, or what one subtraction leaves.
+    fn wrap_once(&mut self, a: Value, divisor: i128) -> Option<Value> {
+        let (_, max) =
+            self.signed_bounds(a).filter(|&(min, max)| min >= 0 && max < divisor.saturating_mul(2))?;
+        let ty = self.ty(a);
+        // Only the branches that lead here say that it fits a byte, so no later pass could narrow it.
+        let is_byte = max.max(divisor) < 256 && self.ranges.fits(self.func, a, 16, true);
+        let a = if is_byte { self.resize(ZExt, a, ty.with_lane(Type::I8)) } else { a };
+        let less = self.op(Add, a, -divisor);
+        let rest = self.op(UMin, a, less);
+        Some(self.resize(ZExt, rest, ty))
     }
 
     fn rewrite_min_max(&mut self, opcode: Opcode, a: Value, b: Value) -> Option<Value> {

@@ -26,7 +26,6 @@ use hemi_ir::{
     SecondaryMap, Symbols, Type, Value, ValueDef, eval,
 };
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use self::conditions::Conditions;
 use crate::analysis::ranges::Ranges;
@@ -83,7 +82,7 @@ fn walk(func: &mut Function, cx: &mut Context, stay_legal: bool) -> (Changed, bo
     for header in flow.loops.inner_first().map(|id| flow.loops[id].header).filter(|_| changed) {
         if !simplifier.dead.contains(header) {
             simplifier.block = header;
-            simplifier.simplify_params(&simplifier.live_preds(header));
+            simplifier.simplify_params();
         }
     }
 
@@ -127,23 +126,22 @@ struct Simplifier<'a> {
 
 impl Simplifier<'_> {
     /// The edges into a block that can run.
-    fn live_preds(&self, block: Block) -> SmallVec<[Pred; 4]> {
-        let can_run = |pred: &&Pred| {
+    fn live_preds(&self, block: Block) -> impl Iterator<Item = Pred> {
+        let can_run = |pred: &Pred| {
             !self.dead.contains(pred.block) && self.taken[pred.block].is_none_or(|edge| edge == pred.edge)
         };
-        self.flow.cfg.preds(block).iter().filter(can_run).copied().collect()
+        self.flow.cfg.preds(block).iter().copied().filter(can_run)
     }
 
     fn visit_block(&mut self, block: Block) {
         let Flow { cfg, dominators, .. } = self.flow;
         self.block = block;
-        let preds = self.live_preds(block);
         if block != self.func.entry() {
-            if preds.iter().all(|pred| dominators.dominates(block, pred.block)) {
+            if self.live_preds(block).all(|pred| dominators.dominates(block, pred.block)) {
                 self.dead.insert(block);
                 return;
             }
-            self.simplify_params(&preds);
+            self.simplify_params();
             if !self.stay_legal {
                 self.ranges.record_params(self.func, cfg, block);
             }
@@ -196,7 +194,9 @@ impl Simplifier<'_> {
     fn decide_branch(&mut self, inst: Inst) {
         let selector = self.func[inst].args[0];
         let selector = self.known_truth(selector).map_or(selector, |truth| self.boolean(Type::BOOL, truth));
-        self.taken[self.block] = edit::edge_for(self.func, inst, selector);
+        if let Some(edge) = edit::edge_for(self.func, inst, selector) {
+            self.taken[self.block] = Some(edge);
+        }
     }
 
     /// Simplifies an operation, and appends it unless a value for it exists. `inst` is its old self.

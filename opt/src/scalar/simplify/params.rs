@@ -3,6 +3,8 @@
 use hemi_ir::analysis::Pred;
 use hemi_ir::{Effects, Value, ValueDef, Values};
 
+use smallvec::SmallVec;
+
 use super::Simplifier;
 use crate::edit;
 
@@ -10,8 +12,12 @@ use crate::edit;
 const MOST_COMPARED: usize = 24;
 
 impl Simplifier<'_> {
-    /// Removes the parameters that always equal another value. `preds` are the edges that can run.
-    pub(super) fn simplify_params(&mut self, preds: &[Pred]) {
+    /// Removes the parameters that always equal another value.
+    pub(super) fn simplify_params(&mut self) {
+        if self.func.params(self.block).is_empty() {
+            return;
+        }
+        let preds = &self.live_preds(self.block).collect::<SmallVec<[Pred; 4]>>()[..];
         let params = Values::from_slice(self.func.params(self.block));
         for (index, &param) in params.iter().enumerate() {
             let mut earlier = (0..index).filter(|_| params.len() <= MOST_COMPARED);

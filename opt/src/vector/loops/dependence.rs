@@ -165,6 +165,13 @@ impl Checks {
         self.distances.len() + self.extents.len()
     }
 
+    /// Whether two parts of one array must be apart. Often they are not, and the loop itself does all the work.
+    pub(super) fn are_doubtful(&self, func: &Function) -> bool {
+        self.extents
+            .iter()
+            .any(|[a, b]| a.base.pointer(func).is_some_and(|array| b.base.pointer(func) == Some(array)))
+    }
+
     fn extent(
         &mut self,
         func: &Function,

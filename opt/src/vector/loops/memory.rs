@@ -62,14 +62,21 @@ impl<'a> Widener<'a, '_> {
                 let shared = self.step.at().load(access.ty, address, facts);
                 return self.in_every_trip(shared);
             }
-            let parts = (0..self.trips).map(|trip| {
+            // Scalars go into the low 128 bits of a register most cheaply, each as soon as it is loaded.
+            let packs =
+                if access.ty.is_vector() { 1 } else { self.trips.min((128 / access.ty.bits()) as usize) };
+            let mut parts = Vec::new();
+            for trip in 0..self.trips {
                 let address = self.trip(self.func[inst].args[0], trip);
-                self.step.at().load(access.ty, address, facts)
-            });
-            let parts: Vec<Value> = parts.collect();
-            // Scalars go into the low 128 bits of a register most cheaply.
-            let packs = if access.ty.is_vector() { 1 } else { (128 / access.ty.bits()) as usize };
-            let parts = parts.chunks(packs).map(|scalars| self.step.at().pack(scalars)).collect();
+                let mut at = self.step.at();
+                let mut part = at.load(access.ty, address, facts);
+                if packs > 1 {
+                    let earlier = parts.pop_if(|_| trip % packs > 0);
+                    let earlier = earlier.unwrap_or_else(|| at.func.undef(access.ty.with_lanes(packs)));
+                    part = at.insert(earlier, trip % packs, part);
+                }
+                parts.push(part);
+            }
             return self.concatenate(parts);
         };
 
@@ -118,6 +125,9 @@ impl<'a> Widener<'a, '_> {
     pub(super) fn store(&mut self, inst: Inst) {
         let (index, access) = self.access(inst);
         let (facts, args) = (self.facts(access), &self.func[inst].args);
+        if self.subject.position(index) != index {
+            return;
+        }
         self.loaded.clear();
         self.has_stored = true;
         let Pattern::Strided { stride, offset, ref group, .. } = access.pattern else {
@@ -128,10 +138,6 @@ impl<'a> Widener<'a, '_> {
             }
             return;
         };
-        if self.subject.position(index) != index {
-            return;
-        }
-
         let wide = self.widened(access.ty);
         let members = group.iter().map(|&member| {
             let value = self.vector(self.func[self.subject.accesses[member].inst].args[1]);

@@ -11,6 +11,7 @@
 
 mod dependence;
 mod dots;
+mod extremes;
 mod memory;
 mod plan;
 mod searches;
@@ -36,7 +37,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     if form::prepare(func, cx).loops.inner_first().len() == 0 || cx.model.vector_bits() == 0 {
         return Changed::Nothing;
     }
-    let rewritten = cx.apply(func, searches::rewrite);
+    let rewritten = cx.apply(func, extremes::rewrite).max(cx.apply(func, searches::rewrite));
     if rewritten != Changed::Nothing {
         cx.apply(func, simplify::run);
         cx.apply(func, dead_code::run);
@@ -70,7 +71,10 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         report_dots(plan, form.loc(func), cx);
         let guard = |at: &mut hemi_ir::Cursor, trips| plan.checks.emit(at, trips, plan.span());
         let headers = stages::emit(func, &plan.counted, &plan.stages, guard, &mut redefinitions);
-        cx.tuned_loops.extend(headers.into_iter().chain(flow.loops[form.id].blocks.iter().copied()));
+        cx.tuned_loops.extend(headers);
+        if !plan.checks.are_doubtful(func) {
+            cx.tuned_loops.extend(flow.loops[form.id].blocks.iter().copied());
+        }
     }
     redefinitions.repair(func);
     Changed::Flow.when(!plans.is_empty()).max(rewritten)

@@ -17,10 +17,10 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::cost::Estimate;
 use crate::analysis::evolution::Evolution;
 use crate::analysis::recurrences::OutsideUses;
-use crate::context::{Context, Flow};
+use crate::context::{Changed, Context, Flow};
 use crate::loops::form::Form;
 use crate::loops::stages::Stage;
-use crate::loops::step::{Counted, Step};
+use crate::loops::step::{Counted, Step, USUAL_STEP};
 use crate::loops::unroll::{MOST_PLAIN_COPIES, best_copies};
 use crate::scalar::{dead_code, simplify};
 use crate::vector::narrow_lanes;
@@ -82,8 +82,7 @@ impl Plan {
             Estimate::of(func, flow, innermost, cx.model).cycles(cx.model, MOST_PLAIN_COPIES, false);
 
         let mut planner = Planner { func, subject: &subject, evolution: &mut evolution, is_repeatable, cx };
-        let mut best: Option<(Stage, f32)> = None;
-        for mut stage in lane_counts.iter().flat_map(|&lanes| planner.stages(lanes)) {
+        let price = |mut stage: Stage| {
             let (estimate, lanes) = (measure(&stage.step, cx), stage.step.trips);
             if !subject.is_outer && cx.allows(&passes::UNROLL.info) {
                 stage.copies = best_copies(func, flow, &counted, &estimate, lanes, cx.model);
@@ -92,10 +91,21 @@ impl Plan {
                     && can_hold_stores(&stage, &estimate, cx.model);
             }
             let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
-            let margin = |best: &Stage| if best.step.trips < lanes { LEAST_GAIN_FROM_WIDTH } else { 1.0 };
-            if best.as_ref().is_none_or(|(best, least)| cycles * margin(best) < *least) {
-                best = Some((stage, cycles));
+            (stage, cycles)
+        };
+        // The most lanes show whether narrowing pays. Fewer are tried for as long as they keep up.
+        let (mut best, mut narrows) = (None::<(Stage, f32)>, false);
+        for &lanes in lane_counts.iter().rev() {
+            let stage = planner.stage(lanes, narrows);
+            let narrowed = best.is_none().then(|| planner.narrowed(&stage)).flatten().map(price);
+            let mut found = price(stage);
+            if let Some(narrowed) = narrowed.filter(|narrowed| narrowed.1 < found.1) {
+                (found, narrows) = (narrowed, true);
             }
+            if best.as_ref().is_some_and(|best| best.1 * LEAST_GAIN_FROM_WIDTH < found.1) {
+                break;
+            }
+            best = Some(found);
         }
         let (mut main, cycles) = best.ok_or("no vector holds two of its trips")?;
         if cycles * LEAST_SPEEDUP > scalar_cycles {
@@ -112,11 +122,8 @@ impl Plan {
         // Repeating most of a wide outer step costs more than a few narrow ones.
         main.overlaps &= !subject.is_outer || tails.is_empty();
         let is_needed = known_trips == usize::MAX || (!known_trips.is_multiple_of(lanes) && !main.overlaps);
-        let tails: Vec<Stage> = tails
-            .into_iter()
-            .filter(|_| is_needed)
-            .map(|lanes| planner.stages(lanes).swap_remove(0))
-            .collect();
+        let tails: Vec<Stage> =
+            tails.into_iter().filter(|_| is_needed).map(|lanes| planner.stage(lanes, narrows)).collect();
         let is_outer = subject.is_outer;
         let dots = subject.dots.iter().map(|sum| sum.select(lanes, cx.model).map(|dots| dots[0].1)).collect();
         Ok(Plan {
@@ -204,24 +211,26 @@ fn lane_counts(func: &Function, subject: &Subject, most: usize, model: &Model) -
 }
 
 impl Planner<'_, '_, '_> {
-    /// The step as the loop has it, and then in narrower lanes if it can be.
-    fn stages(&mut self, lanes: usize) -> Vec<Stage> {
+    /// The stage for so many lanes, which may compute in narrower ones than the loop does.
+    fn stage(&mut self, lanes: usize, narrows: bool) -> Stage {
         let (mut step, may_repeat) =
             widen::build(self.func, self.subject, self.evolution, lanes, self.cx.model);
-        let tidy = |body: &mut Function| {
-            self.cx.aside(|cx| {
-                cx.apply(body, simplify::run);
-                cx.apply(body, dead_code::run);
-            });
-        };
-        tidy(&mut step.body);
-        let narrowed = narrow_lanes::run(&step.body, self.cx.model).map(|mut body| {
-            tidy(&mut body);
-            step.with_body(body)
+        self.tidy(&mut step.body);
+        let stage = Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat, stores_last: false };
+        narrows.then(|| self.narrowed(&stage)).flatten().unwrap_or(stage)
+    }
+
+    fn narrowed(&self, stage: &Stage) -> Option<Stage> {
+        let mut body = narrow_lanes::run(&stage.step.body, self.cx.model)?;
+        self.tidy(&mut body);
+        Some(Stage { step: stage.step.with_body(body), ..*stage })
+    }
+
+    fn tidy(&self, body: &mut Function) {
+        self.cx.aside(|cx| {
+            cx.apply(body, simplify::run);
+            cx.apply(body, dead_code::run);
         });
-        let stage =
-            |step| Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat, stores_last: false };
-        [step].into_iter().chain(narrowed).map(stage).collect()
     }
 }
 
@@ -231,6 +240,7 @@ fn measure(step: &Step, cx: &Context) -> Estimate {
         step.body.symbol,
         Signature::new(&step.body.signature.param_types().collect::<Vec<_>>(), &[]),
     );
+    trial.reserve(USUAL_STEP);
     trial.signature.results = step.body.signature.results.clone();
     let (entry, header, exit) = (trial.entry(), trial.create_block(), trial.create_block());
     let params = trial.params(entry).to_vec();
@@ -248,9 +258,10 @@ fn measure(step: &Step, cx: &Context) -> Estimate {
     at.terminate(Opcode::Return, &results, []);
 
     cx.aside(|cx| {
-        cx.apply(&mut trial, |trial, cx| legalize::legalize(trial, cx.model));
-        cx.apply(&mut trial, simplify::run_on_legal);
-        cx.apply(&mut trial, dead_code::run);
+        if cx.apply(&mut trial, |trial, cx| legalize::legalize(trial, cx.model)) != Changed::Nothing {
+            cx.apply(&mut trial, simplify::run_on_legal);
+            cx.apply(&mut trial, dead_code::run);
+        }
         let flow = cx.flow(&trial);
         let innermost = flow.loops.inner_first().next();
         innermost.map_or_else(Estimate::default, |id| Estimate::of(&trial, &flow, id, cx.model))

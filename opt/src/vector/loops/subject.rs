@@ -273,8 +273,7 @@ impl<'a> Subject<'a> {
             let is_near = !self.is_outer || func.inst_block(other.inst) == func.inst_block(access.inst);
             let bytes = theirs
                 .start
-                .plus(-1, &address.start)
-                .as_constant()
+                .distance_from(&address.start)
                 .filter(|bytes| is_alike && is_near && bytes % lane == 0)?;
             (bytes.unsigned_abs() < 1 << 32).then_some(bytes / lane)
         };

@@ -26,7 +26,7 @@ pub(super) struct Widener<'a, 'f> {
     scalars: FxHashMap<Value, Value>,
     /// The step's vector for each value that is data.
     vectors: FxHashMap<Value, Value>,
-    /// For each parameter that is a value of the trip before: what it is in the first trip.
+    /// For each ramp, what it is in the first trip. For each value of the trip before, its vector of the step before.
     previous: FxHashMap<Value, Value>,
     /// What was computed on demand in the current block: one trip's value, or with `None` all trips'.
     derived: FxHashMap<(Value, Option<usize>), Value>,
@@ -52,14 +52,16 @@ pub(super) fn build<'f>(
     let mut dots = FxHashMap::default();
     let types = counted.state.iter().map(|&state| {
         let ty = func.ty(state.value);
-        let Some(reduction) = counted.reduction(state) else { return ty };
+        let Some(reduction) = counted.reduction(state) else {
+            return if counted.is_previous(state) { ty.with_lanes(ty.lanes() * trips) } else { ty };
+        };
         let found = subject
             .dots
             .iter()
             .find(|sum| sum.chain == reduction.chain)
             .and_then(|sum| sum.select(trips, model))
             .unwrap_or_default();
-        let group = found.first().map_or(1, |(_, dot)| 32 / dot.factor.bits() as usize);
+        let group = found.first().map_or(1, |(_, dot)| (ty.bits() / dot.factor.bits()) as usize);
         dots.extend(found);
         ty.with_lanes(ty.lanes() * trips / group)
     });
@@ -98,6 +100,7 @@ pub(super) fn build<'f>(
     }
     let state = counted.state.iter().map(|&state| match counted.reduction(state) {
         Some(_) => widener.vector(state.value),
+        None if counted.is_previous(state) => widener.vector(state.value),
         None => ramp_ends.get(&state.value).copied().unwrap_or_else(|| widener.trip(state.value, trips - 1)),
     });
     let state: Values = state.collect();
@@ -364,7 +367,7 @@ impl Widener<'_, '_> {
             let index = self.func.params(form.header).iter().position(|&param| param == value);
             let later =
                 self.vector(form.next_values(self.func)[index.expect("the header has the parameter")]);
-            let (first, all) = (self.in_every_trip(first), ty.lanes() * trips);
+            let all = ty.lanes() * trips;
             self.step.at().shuffle(first, later, all - ty.lanes()..2 * all - ty.lanes())
         } else if let Some(affine) = self
             .evolution
@@ -442,8 +445,21 @@ impl Widener<'_, '_> {
             Some(wide) => self.step.at().convert(Opcode::Trunc, wide, dot.factor),
             None => self.step.body.int(dot.factor.with_lanes(self.trips), 1),
         });
-        let sums = self.vector(dot.partial);
-        let ty = self.step.body.ty(sums);
-        self.step.at().value(InstData::new(dot.opcode, &[sums, a, b]), ty)
+        let (sums, pairs) =
+            (self.vector(dot.partial), Type::I32.with_lanes(self.trips * dot.factor.bits() as usize / 32));
+        let mut at = self.step.at();
+        let ty = at.ty(sums);
+        if ty == pairs {
+            return at.value(InstData::new(dot.opcode, &[sums, a, b]), ty);
+        }
+        // The bias makes every 32-bit sum an unsigned number, so that two of them widen where they are.
+        let bias: u64 = if dot.is_signed { (1 << 31) - (1 << 16) } else { 0 };
+        let start = at.func.constant(pairs, bias.into());
+        let narrow = at.value(InstData::new(dot.opcode, &[start, a, b]), pairs);
+        let both = at.bitcast(narrow, ty);
+        let (low, high) = (at.and(both, u32::MAX), at.lshr(both, 32));
+        let biased = at.add(low, high);
+        let term = at.sub(biased, 2 * bias);
+        at.add(sums, term)
     }
 }

@@ -2,24 +2,24 @@
 
 use hemi_ir::{Align, Cursor, Edge, Flags, Imm, InstData, IntCond, Opcode, Operand, Type, Value, Values};
 
-pub(super) fn int(at: &mut Cursor, number: usize) -> Value {
+pub(crate) fn int(at: &mut Cursor, number: usize) -> Value {
     at.func.int(Type::I64, number as i64)
 }
 
 /// `base + count * stride`.
-pub(super) fn advance(at: &mut Cursor, base: Value, count: Value, stride: impl Operand) -> Value {
+pub(crate) fn advance(at: &mut Cursor, base: Value, count: Value, stride: impl Operand) -> Value {
     let bytes = at.mul(count, stride);
     at.ptradd(base, bytes)
 }
 
 /// How many of the items from `start` to `end` the next block of at most `size` has.
-pub(super) fn block_size(at: &mut Cursor, start: Value, end: Value, size: usize) -> Value {
+pub(crate) fn block_size(at: &mut Cursor, start: Value, end: Value, size: usize) -> Value {
     let left = at.sub(end, start);
     at.smin(left, size as u64)
 }
 
 /// Runs `body` on the carried values, once and then while the condition that it gives holds. Gives their last values.
-pub(super) fn do_while(
+pub(crate) fn do_while(
     at: &mut Cursor,
     carried: &[Value],
     body: impl FnOnce(&mut Cursor, &[Value]) -> (Value, Values),
@@ -36,7 +36,7 @@ pub(super) fn do_while(
 }
 
 /// Runs `body` for `start`, and for each further `step` below `end`. Gives the first number that it did not run for.
-pub(super) fn repeat(
+pub(crate) fn repeat(
     at: &mut Cursor,
     start: Value,
     end: Value,
@@ -52,7 +52,7 @@ pub(super) fn repeat(
 }
 
 /// Like [`repeat`], but not even `start` runs unless it is below `end`.
-pub(super) fn for_range(
+pub(crate) fn for_range(
     at: &mut Cursor,
     start: Value,
     end: Value,
@@ -88,7 +88,7 @@ pub(crate) fn fold_range(
 }
 
 /// Covers `0..count` by runs of `lanes`, and then one at a time. `body` gets the first index and the length.
-pub(super) fn for_lanes(
+pub(crate) fn for_lanes(
     at: &mut Cursor,
     count: Value,
     lanes: usize,
@@ -102,7 +102,7 @@ pub(super) fn for_lanes(
     for_range(at, start, count, 1, |at, index| body(at, index, 1));
 }
 
-pub(super) fn when(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
+pub(crate) fn when(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
     let then = |at: &mut Cursor| {
         body(at);
         Values::new()
@@ -111,7 +111,7 @@ pub(super) fn when(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cur
 }
 
 /// Like [`when`], for code that takes little of the time, and so should take no registers from what is around it.
-pub(super) fn rarely(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
+pub(crate) fn rarely(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut Cursor)) {
     when(at, condition, |at| {
         let (first, known) = (at.block, at.func.blocks().len());
         body(at);
@@ -121,7 +121,7 @@ pub(super) fn rarely(at: &mut Cursor, condition: Value, body: impl FnOnce(&mut C
 }
 
 /// Runs one of two arms, and gives its values.
-pub(super) fn either(
+pub(crate) fn either(
     at: &mut Cursor,
     condition: Value,
     if_true: impl FnOnce(&mut Cursor) -> Values,
@@ -140,14 +140,14 @@ pub(super) fn either(
 }
 
 /// Gives `body` a way to take stack space, all of which is freed after it.
-pub(super) fn with_stack(at: &mut Cursor, body: impl FnOnce(&mut Cursor)) {
+pub(crate) fn with_stack(at: &mut Cursor, body: impl FnOnce(&mut Cursor)) {
     let mark = at.value(InstData::new(Opcode::StackSave, &[]), Type::PTR);
     body(at);
     at.effect(InstData::new(Opcode::StackRestore, &[mark]));
 }
 
 /// Stack space that starts at a cache line.
-pub(super) fn take_stack(at: &mut Cursor, bytes: Value) -> Value {
+pub(crate) fn take_stack(at: &mut Cursor, bytes: Value) -> Value {
     let line = Imm::Align(Align::new(64).expect("64 is a power of two"));
     at.value(InstData::new(Opcode::StackAlloc, &[bytes]).with_imm(line), Type::PTR)
 }
