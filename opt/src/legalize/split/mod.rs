@@ -121,9 +121,11 @@ impl Splitter<'_, '_> {
         }
         let new = self.c.func.append_new(self.c.block, new, results, self.c.loc);
         let mut values = self.c.func.results(new);
+        // Nothing may follow a tail call. The caller that gets its results clears their spare bits.
+        let is_read_here = !data.flags.contains(hemi_ir::Flags::TAIL);
         for result in self.c.func.results(inst) {
             let count = self.standard_types(self.c.ty(result)).len();
-            self.define(result, values.by_ref().take(count).collect(), true);
+            self.define(result, values.by_ref().take(count).collect(), is_read_here);
         }
     }
 
