@@ -126,12 +126,11 @@ impl Target {
     fn check_workgroups(&self, module: &hemi_ir::Module) -> Result<()> {
         for func in module.functions.iter().filter(|_| !self.model.0.has_workgroups()) {
             let about = &module.symbols[func.symbol];
-            let (loc, what) = match func.all_insts().find(|&inst| func[inst].opcode.needs_workgroups()) {
-                Some(inst) => (func.loc(inst), format!("`{}`", func[inst].opcode)),
-                None if module.workgroup(func.symbol).is_none() => continue,
-                None => (about.loc, format!("the kernel @{}", about.name().escape_debug())),
-            };
-            return Err(module.files.diagnostic(loc, format!("{what} needs the target spirv, not {self}")));
+            if module.workgroup(func.symbol).is_some() {
+                let name = about.name().escape_debug();
+                let message = format!("the kernel @{name} needs the target spirv, not {self}");
+                return Err(module.files.diagnostic(about.loc, message));
+            }
         }
         Ok(())
     }

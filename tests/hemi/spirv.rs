@@ -124,13 +124,7 @@ fn refusals_name_the_instruction_and_the_reason() {
     }
     for triple in ["x86_64-linux-gnu", "wasm32-wasip1", "c"] {
         let error = listing(triple, "", SUMS).unwrap_err();
-        assert!(error.line == 2 && error.message.contains("`invocation` needs the target spirv"), "{error}");
-        assert!(
-            listing(triple, "", "func @k() workgroup 2 {\nreturn\n}")
-                .unwrap_err()
-                .message
-                .contains("kernel @k")
-        );
+        assert!(error.line == 1 && error.message.contains("kernel @sums needs the target spirv"), "{error}");
     }
     for (head, instruction, reason) in [
         ("workgroup 0", "", "from 1 to"),

@@ -66,6 +66,7 @@ impl Target<'_> {
         let Shape { operand, result, detail, .. } = shape;
         let part = |ty: Type| ty.with_lanes(self.part_lanes(ty));
         match shape.opcode {
+            opcode if opcode.needs_workgroups() && !self.0.has_workgroups() => false,
             Load | Store | Bitcast | Splat | Extract | Insert | Shuffle | Call | Return => true,
             Select if detail == Detail::WholeValue || operand == Type::I128 => true,
             MaskBits => part(operand).is_vector(),

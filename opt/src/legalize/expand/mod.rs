@@ -4,6 +4,7 @@
 //! instructions are then examined in their turn, so a rule may use any operation that is simpler
 //! than its own. A vector operation that has no rule is done lane by lane.
 
+mod alone;
 mod convert;
 mod float;
 mod formats;
@@ -60,6 +61,7 @@ pub(super) fn run(func: &mut Function, target: Target, wanted: impl Fn(&Function
                     Some(division.result)
                 }
                 Opcode::MaskedLoad | Opcode::MaskedStore => masked.expand(c, &data, shape.operand),
+                opcode if opcode.needs_workgroups() => alone::expand(c, &data),
                 _ => Some(expand(c, target, &data, shape)),
             };
             result.into_iter().for_each(|result| func.replace(func.result(inst), result));
