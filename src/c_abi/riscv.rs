@@ -19,7 +19,10 @@ pub fn route(layout: &Layout, float_bytes: u32, free: &mut [usize; 2]) -> Route 
         && !layout.has_union;
     if is_flat && integers <= free[0] && floats <= free[1] {
         *free = [free[0] - integers, free[1] - floats];
-        return if layout.value.is_some() { Route::Value } else { Route::Registers(layout.leaves.to_vec()) };
+        // The integer is not extended, so a `bool` is only the low byte of its register.
+        let pieces =
+            layout.leaves.iter().map(|&(offset, ty)| (offset, if ty.is_bool() { Type::I8 } else { ty }));
+        return if layout.value.is_some() { Route::Value } else { Route::Registers(pieces.collect()) };
     }
     let words: Vec<Piece> = (0..layout.size().min(16)).step_by(8).map(|offset| (offset, Type::I64)).collect();
     free[0] = free[0].saturating_sub(if layout.size() > 16 { 1 } else { words.len() });

@@ -314,6 +314,47 @@ fn signatures_agree_with_cross_compilers() {
     }
 }
 
+/// On riscv64 the integer of such a struct has a register of its own, and gcc leaves the padding above it there.
+#[test]
+fn the_padding_beside_a_float_and_an_integer_is_ignored() {
+    let integers = [("_Bool", Type::BOOL), ("char", Type::I8), ("short", Type::I16)];
+    for row in foreign_linux().filter(|row| row.arch() == "riscv64") {
+        let (mut module, abi) = (Module::new(), CAbi::new(&row.target()).unwrap());
+        let (mut c, mut sum) =
+            (String::from("#include <string.h>\nvolatile long bits = 0x7f7f0000L << 32;\n"), String::new());
+        for (name, ty) in integers {
+            let pair = Layout::structure(&[Layout::of(Type::F32), Layout::unsigned(ty)]);
+            let function = abi.function(&[pair], Some(&Layout::of(Type::I64))).unwrap();
+            let symbol = function.declare(&mut module, &format!("get{ty}"), Linkage::Global).unwrap();
+            let mut b = module.build(symbol);
+            let pair = function.params(&mut b).unwrap()[0];
+            let field = b.ptradd(pair, 4);
+            let mut integer = b.load(if ty.is_bool() { Type::I8 } else { ty }, field);
+            if ty.is_bool() {
+                integer = b.icmp(hemi::IntCond::Ne, integer, 0);
+            }
+            let wide = b.zext(integer, Type::I64);
+            function.ret(&mut b, Some(wide)).unwrap();
+            b.finish().unwrap();
+            writeln!(
+                c,
+                "struct {ty} {{ float x; {name} n; }}; long get{ty}(struct {ty});
+                long pass{ty}(long bits) {{ struct {ty} pair; memcpy(&pair, &bits, 8); return get{ty}(pair); }}"
+            )
+            .unwrap();
+            write!(sum, "pass{ty}(bits) || ").unwrap();
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let object = Compiler::new(row.target(), Options::default()).object(module).unwrap();
+        std::fs::write(folder.path().join("hemi.o"), object).unwrap();
+        std::fs::write(folder.path().join("peer.c"), format!("{c}int main(void) {{ return {sum}0; }}"))
+            .unwrap();
+        let arguments = ["-O2", "peer.c", "hemi.o", "-o", "program"];
+        succeed(Command::new(format!("{}-gcc", row.0)).current_dir(&folder).args(arguments));
+        succeed(&mut launch(&row.target(), &folder.path().join("program")));
+    }
+}
+
 #[test]
 fn what_c_cannot_pass_is_refused() {
     let abi = CAbi::new(&Target::new("x86_64").unwrap()).unwrap();
