@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use gimli::write::RelocationTarget;
-use hemi_ir::{Data, Diagnostic, Initializer, Linkage, Module, SecondaryMap, Symbol, SymbolData};
+use hemi_ir::{Data, Diagnostic, Initializer, Linkage, Module, SecondaryMap, Symbol, SymbolData, Type};
 use hemi_microarch::Model;
 use object::elf::{self, RelocationType};
 use object::write::{self, Object, SectionId, StandardSection, SymbolId, SymbolSection};
@@ -231,9 +231,18 @@ impl<'a> Writer<'a> {
             value,
             size,
             section: SymbolSection::Section(section),
-            ..undefined(&self.module.symbols[symbol])
+            ..self.undefined(&self.module.symbols[symbol])
         };
         self.symbols[symbol] = Some(self.object.add_symbol(entry));
+    }
+
+    fn undefined(&self, symbol: &SymbolData) -> write::Symbol {
+        // RISC-V's lazy binding may destroy the vector registers, so the psABI has functions that pass vectors say so.
+        let passes_vectors = symbol.function().is_some_and(|decl| {
+            decl.signature.param_types().chain(decl.signature.result_types()).any(Type::is_vector)
+        });
+        let is_variant = passes_vectors && self.elf.architecture == Architecture::Riscv64;
+        undefined(symbol, if is_variant { elf::STO_RISCV_VARIANT_CC } else { elf::SymbolOther(0) })
     }
 
     /// The entry for a symbol, which is imported unless it has been defined.
@@ -246,7 +255,7 @@ impl<'a> Writer<'a> {
             let message = format!("the local symbol `{}` is used but not defined", declared.name());
             return Err(self.module.files.diagnostic(declared.loc, message));
         }
-        let id = self.object.add_symbol(undefined(declared));
+        let id = self.object.add_symbol(self.undefined(declared));
         self.symbols[symbol] = Some(id);
         Ok(id)
     }
@@ -322,7 +331,7 @@ fn import(name: &str, kind: SymbolKind, scope: SymbolScope) -> write::Symbol {
     write::Symbol { name: name.into(), value: 0, size: 0, kind, scope, weak: false, section, flags }
 }
 
-fn undefined(symbol: &SymbolData) -> write::Symbol {
+fn undefined(symbol: &SymbolData, other: elf::SymbolOther) -> write::Symbol {
     let (kind, st_type) = match symbol.data() {
         None => (SymbolKind::Text, elf::STT_FUNC),
         Some(data) if data.thread_local => (SymbolKind::Tls, elf::STT_TLS),
@@ -335,7 +344,9 @@ fn undefined(symbol: &SymbolData) -> write::Symbol {
     };
     let hidden = symbol.hidden && symbol.linkage != Linkage::Local;
     let visibility = if hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT };
-    let flags =
-        SymbolFlags::Elf { st_info: elf::SymbolInfo::new(binding, st_type), st_other: visibility.into() };
+    let flags = SymbolFlags::Elf {
+        st_info: elf::SymbolInfo::new(binding, st_type),
+        st_other: other.with_visibility(visibility),
+    };
     write::Symbol { flags, weak: symbol.linkage == Linkage::Weak, ..import(symbol.name(), kind, scope) }
 }

@@ -97,3 +97,25 @@ fn the_et_socs_units_save_instructions() {
         assert!(counts.windows(2).all(|pair| 2 * pair[1] < pair[0]), "{counts:?}");
     }
 }
+
+#[test]
+fn functions_that_pass_vectors_are_not_bound_lazily() {
+    let source = "func @takes(f32x4)\nfunc @plain()\nfunc @gives() -> f32x4 {\ncall @takes(f32x4 1.0)\ncall @plain()\nreturn 2.0\n}";
+    let target = Target::new("riscv64-linux-gnu").unwrap().with_cpu("sifive-p670").unwrap();
+    let object = Compiler::new(target, Options::default()).object(Module::parse("a.hemi", source).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("a.o"), object.unwrap()).unwrap();
+    let run = |tool: &str, arguments: &[&str]| {
+        succeed(
+            std::process::Command::new(format!("riscv64-linux-gnu-{tool}"))
+                .current_dir(&folder)
+                .args(arguments),
+        )
+    };
+    run("gcc", &["-shared", "a.o", "-o", "a.so"]);
+    let listing = run("readelf", &["--dynamic", "--dyn-syms", "a.so"]);
+    let is_marked =
+        |name: &str| listing.lines().any(|line| line.ends_with(name) && line.contains("VARIANT_CC"));
+    assert_eq!(["takes", "gives", "plain"].map(is_marked), [true, true, false], "{listing}");
+    assert!(listing.contains("RISCV_VARIANT_CC"), "{listing}");
+}
