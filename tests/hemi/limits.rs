@@ -74,3 +74,27 @@ fn a_file_that_is_too_large_is_not_read() {
     file.as_file().set_len((1 << 30) + 1).unwrap();
     assert_eq!(Module::read(file.path()).unwrap_err().message, "the input is larger than the limit, 1 GiB");
 }
+
+#[test]
+fn webassembly_keeps_within_what_engines_allow() {
+    if !crate::foreign::is_full() {
+        return;
+    }
+    const PIECES: usize = 100_001;
+    let target = Target::new("wasm32-wasip1").unwrap();
+    let compiler = &mut Compiler::new(target.clone(), Options::default().level(Level::O0));
+    let pieces = lines(0..PIECES, |i, _| format!("local const @d{i} = i32 {i}, i8 1"));
+    let sum = format!(
+        "func @f() -> i32 {{\n%x: i32 = load @d{}\n%y: i32 = load @d7\n%z = add %x, %y\nreturn %z\n}}",
+        PIECES - 1
+    );
+    let table = (0..PIECES).map(|i| format!("@d{i}")).collect::<Vec<_>>().join(", ");
+    let module = Module::parse("a.hemi", &format!("{pieces}const @all = {table}\n{sum}")).unwrap();
+    let outcomes =
+        hemi::Executor::new(&target).unwrap().run(compiler, module, &[hemi::Call::new("f")]).unwrap();
+    assert_eq!(outcomes[0].results[0].bits(0), PIECES as u128 + 6);
+
+    let stores = lines(0..330_000, |i, _| format!("store volatile %p, i32x4 [{i}, 1, 2, 3]"));
+    let module = Module::parse("a.hemi", &format!("func @f(%p: ptr) {{\n{stores}return\n}}")).unwrap();
+    assert!(compiler.object(module).unwrap_err().message.contains("engines allow 7654321"));
+}

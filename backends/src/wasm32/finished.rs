@@ -10,6 +10,9 @@ use super::linker::{Linker, memory_type, table_type, word_global};
 use crate::linear::{self, Layout, STACK_BYTES};
 use crate::structured::References;
 
+/// What the JavaScript API of WebAssembly allows a module.
+const MOST_SEGMENTS: usize = 100_000;
+
 fn word(value: u32) -> ConstExpr {
     ConstExpr::i32_const(value as i32)
 }
@@ -36,8 +39,15 @@ pub(super) fn write(module: &Module, start: Option<Symbol>) -> Result<Vec<u8>, D
         }
     }
 
-    let mut data = DataSection::new();
-    layout.segments(module).for_each(|(_, address, bytes)| _ = data.active(0, &word(address), bytes));
+    let (mut data, segments) = (DataSection::new(), layout.segments(module).collect::<Vec<_>>());
+    for neighbours in segments.chunks(segments.len().div_ceil(MOST_SEGMENTS).max(1)) {
+        let (first, mut joined) = (neighbours[0].1, Vec::new());
+        for (_, address, bytes) in neighbours {
+            joined.resize((address - first) as usize, 0);
+            joined.extend(bytes);
+        }
+        data.active(0, &word(first), joined);
+    }
     let table: Vec<u32> = layout.table.iter().map(|&symbol| linker.index(symbol)).collect();
     let (mut function_names, mut names) = (NameMap::new(), NameSection::new());
     for func in &module.functions {

@@ -12,6 +12,7 @@ use crate::structured::{Step, Trees, signature_of, structure};
 /// What the JavaScript API of WebAssembly allows a function.
 const MOST_LOCALS: u32 = 50_000;
 const MOST_PARAMS_OR_RESULTS: usize = 1000;
+const MOST_BYTES: usize = 7_654_321;
 /// It bounds the recursion.
 const DEEPEST_EXPRESSION: u8 = 48;
 /// No object lies below this address, so the base of an access at a smaller offset has not wrapped.
@@ -93,7 +94,12 @@ pub(super) fn write(func: &Function, linker: &mut Linker) -> Result<Piece, Strin
         emitter.code().unreachable();
     }
     emitter.code().end();
-    Ok(emitter.out)
+    match emitter.out.bytes.len() {
+        ..=MOST_BYTES => Ok(emitter.out),
+        bytes => {
+            Err(format!("the function takes {bytes} bytes, and WebAssembly's engines allow {MOST_BYTES}"))
+        }
+    }
 }
 
 impl Emitter<'_, '_> {

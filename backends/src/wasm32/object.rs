@@ -105,12 +105,14 @@ fn data_section(linker: &Linker) -> Result<(Piece, List, u32), Diagnostic> {
     all().count().encode(&mut section.bytes);
     for (about, (data, contents)) in all() {
         let address = end.next_multiple_of(data.align.bytes());
-        end = address.saturating_add(contents.size);
+        // Even an empty object has an address of its own.
+        let size = contents.size.max(1);
+        end = address.saturating_add(size);
         if end > i32::MAX as u64 {
             return Err(module.files.diagnostic(about.loc, "the data must total under 2 GiB"));
         }
         let mut segment = Piece { bytes: contents.bytes.clone(), relocations: Vec::new() };
-        segment.bytes.resize(contents.size as usize, 0);
+        segment.bytes.resize(size as usize, 0);
         for relocation in &contents.relocations {
             let kind = match module.symbols[relocation.target].function() {
                 None => RelocationKind::MemoryAddressWord,
