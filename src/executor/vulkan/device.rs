@@ -15,6 +15,11 @@ const GUARD: usize = 256;
 const UNTOUCHED: u8 = 0xa5;
 const PUSH_CONSTANT_BYTES: u32 = 128;
 
+/// The number and the name of a capability that a module may declare though no feature of its target says so.
+type Capability = (u32, &'static str);
+const INT64: Capability = (11, "Int64");
+const SUBGROUP_ARITHMETIC: Capability = (63, "GroupNonUniformArithmetic");
+
 pub struct Device {
     /// It keeps the library loaded.
     _library: ash::Entry,
@@ -23,6 +28,7 @@ pub struct Device {
     family: u32,
     memory: vk::PhysicalDeviceMemoryProperties,
     limits: vk::PhysicalDeviceLimits,
+    missing: Vec<Capability>,
     pub name: String,
     /// The target with all of its features.
     pub target: Target,
@@ -105,13 +111,21 @@ impl Device {
             let mut features =
                 vk::PhysicalDeviceFeatures2::default().push_next(&mut older).push_next(&mut newer);
             instance.get_physical_device_features2(physical, &mut features);
-            let basic =
-                vk::PhysicalDeviceFeatures::default().shader_int64(features.features.shader_int64 != 0);
+            // A caller may give any code, and a CPU's driver runs it in this process: no access may leave its buffer.
+            let has_int64 = features.features.shader_int64 != 0;
+            let basic = vk::PhysicalDeviceFeatures::default()
+                .robust_buffer_access(features.features.robust_buffer_access != 0)
+                .shader_int64(has_int64);
             let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
+            let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
             instance.get_physical_device_properties2(
                 physical,
-                &mut vk::PhysicalDeviceProperties2::default().push_next(&mut floats),
+                &mut vk::PhysicalDeviceProperties2::default()
+                    .push_next(&mut floats)
+                    .push_next(&mut subgroups),
             );
+            let reduces = subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::ARITHMETIC);
+            let optional = [(has_int64, INT64), (reduces, SUBGROUP_ARITHMETIC)];
             if floats.shader_rounding_mode_rte_float32 & floats.shader_signed_zero_inf_nan_preserve_float32
                 == 0
             {
@@ -148,6 +162,11 @@ impl Device {
                 family,
                 memory: instance.get_physical_device_memory_properties(physical),
                 limits: properties.limits,
+                missing: optional
+                    .into_iter()
+                    .filter(|&(has, _)| !has)
+                    .map(|(_, capability)| capability)
+                    .collect(),
                 name,
                 target: Target::new("spirv")?.with_features(&offered.join(","))?,
             })
@@ -180,7 +199,15 @@ impl Device {
     /// Takes a module that hemi wrote for features that the device has.
     pub fn load(&self, code: &[u8]) -> Result<Shader<'_>> {
         let words: Vec<u32> = code.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
-        // SAFETY: the module is valid.
+        // The declarations of capabilities follow the five words of the header.
+        const OP_CAPABILITY: u32 = 2 << 16 | 17;
+        let declared = words[5..].chunks(2).take_while(|pair| pair[0] == OP_CAPABILITY);
+        if let Some((_, name)) =
+            self.missing.iter().find(|(number, _)| declared.clone().any(|pair| pair[1] == *number))
+        {
+            return Err(Error::new(format!("{} lacks the capability {name}", self.name)));
+        }
+        // SAFETY: the module is valid, and the device has its capabilities.
         let made = unsafe {
             self.handle.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None)
         };
