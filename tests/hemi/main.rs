@@ -17,6 +17,7 @@ mod llvm_reader;
 mod matmul;
 mod operation_table;
 mod reduce;
+mod rewrites;
 mod riscv64;
 mod spirv;
 mod stored;
