@@ -6,6 +6,7 @@
 use hemi_ir::{Domain, FloatCond, Form, IntCond, Module, Opcode, Type, text, verify};
 
 use crate::inputs::{self, Random};
+use crate::{effects, stray_bits};
 
 const LANE_COUNTS: [usize; 10] = [2, 3, 4, 7, 8, 16, 21, 32, 48, 64];
 /// The bytes from one operand to the next.
@@ -18,6 +19,8 @@ pub struct Case {
     operands: Vec<Type>,
     /// The type of the result in memory.
     pub result: Type,
+    /// Whether it is one of the few of its kind, so that a sample of the cases keeps it.
+    pub is_rare: bool,
 }
 
 impl Case {
@@ -29,13 +32,14 @@ impl Case {
         source += &format!("{}\n", statements.replace('|', "\n"));
         let written = store(&mut source, "%buffer", "%r", result);
         source += "return\n}\n";
-        if statements.contains("@second") {
-            source += &format!(
-                "local func @second(%n: i8, %x: {result}, %y: {result}) -> {result}, i8 noinline {{\n"
-            );
-            source += "return %y, %n\n}\n";
+        // One may refer to another before it.
+        for (name, definition) in effects::SYMBOLS.into_iter().rev() {
+            if source.contains(name) {
+                source += &format!("{}\n", definition.replace('T', &result.to_string()));
+            }
         }
-        Case { name: format!("{operands:?} {statements}"), source, operands: stored, result: written }
+        let name = format!("{operands:?} {statements}");
+        Case { name, source, operands: stored, result: written, is_rare: false }
     }
 
     pub fn module(&self) -> Module {
@@ -67,6 +71,14 @@ impl Case {
             buffer
         };
         (0..(128 / self.result.lanes()).clamp(4, 48)).map(buffer).collect()
+    }
+
+    /// Clears the upper half of each address in a buffer.
+    pub fn shorten_addresses(&self, buffer: &mut [u8]) {
+        for (index, ty) in (1..).zip(&self.operands).filter(|(_, ty)| ty.is_ptr()) {
+            let addresses = &mut buffer[index * STRIDE..][..ty.bytes() as usize];
+            addresses.chunks_mut(8).for_each(|address| address[4..].fill(0));
+        }
     }
 
     /// The operands that a buffer holds.
@@ -132,7 +144,7 @@ fn program(random: &mut Random) -> Case {
         }
     }
     source += "return\n}\n";
-    Case { name: source.clone(), source, operands, result: Type::I8.with_lanes(STRIDE) }
+    Case { name: source.clone(), source, operands, result: Type::I8.with_lanes(STRIDE), is_rare: false }
 }
 
 /// Appends the loading of the operand with this number, and gives its type in memory.
@@ -160,21 +172,36 @@ fn store(source: &mut String, address: &str, name: &str, ty: Type) -> Type {
 const INTEGERS: [Type; 4] = [Type::I8, Type::I16, Type::I32, Type::I64];
 
 /// The types of the operands and of the result, and the statements.
-type Variant = (Vec<Type>, Type, String);
+pub type Variant = (Vec<Type>, Type, String);
 
 pub fn all(random: &mut Random, full: bool) -> Vec<Case> {
     let mut cases = Vec::new();
     for &opcode in Opcode::ALL {
+        let mut rare = effects::untyped_variants(random, opcode);
+        let narrow = [*random.pick(&INTEGERS[..2]), *random.pick(&INTEGERS[..3])];
+        let narrow = if full { &INTEGERS[..3] } else { &narrow[..1 + usize::from(narrow[1] == Type::I32)] };
+        rare.extend(narrow.iter().flat_map(|&ty| stray_bits::variants(opcode, ty)));
+        let mut is_covered = !rare.is_empty();
+        if opcode == Opcode::Matmul {
+            let products = effects::products(random);
+            is_covered |= !products.is_empty();
+            rare.extend(products.into_iter().filter(|_| full || random.below(12) == 0));
+        }
+        for (operands, result, statements) in rare {
+            cases.push(Case { is_rare: true, ..Case::new(random, &operands, result, &statements) });
+        }
         for lane in Type::scalars().filter(|&lane| opcode.domain().contains(lane)) {
             for lanes in [1].into_iter().chain(LANE_COUNTS) {
                 for (operands, result, statements) in variants(random, opcode, lane.with_lanes(lanes)) {
                     let fits = operands.iter().chain([&result]).all(|ty| ty.bytes() as usize <= STRIDE);
+                    is_covered |= fits;
                     if fits && (full || lanes == 1 || random.below(8) == 0) {
                         cases.push(Case::new(random, &operands, result, &statements));
                     }
                 }
             }
         }
+        assert!(is_covered, "no case has `{opcode}`");
     }
     cases.extend((0..if full { 3000 } else { 100 }).map(|_| program(random)));
     cases
@@ -229,10 +256,11 @@ fn variants(random: &mut Random, opcode: Opcode, ty: Type) -> Vec<Variant> {
             let results = Type::scalars().filter(|&to| domain.contains(to)).filter(fits);
             results.flat_map(|to| flags.iter().map(move |flag| simple(1, ty.with_lane(to), flag))).collect()
         }
-        Form::Fixed(..) | Form::Variadic if ty.is_vector() => {
-            [any_type_variants(random, opcode, ty), vector_variants(random, opcode, ty)].concat()
+        Form::Fixed(..) | Form::Variadic => {
+            let of_vectors = if ty.is_vector() { vector_variants(random, opcode, ty) } else { Vec::new() };
+            [any_type_variants(random, opcode, ty), effects::typed_variants(random, opcode, ty), of_vectors]
+                .concat()
         }
-        Form::Fixed(..) | Form::Variadic => any_type_variants(random, opcode, ty),
     }
 }
 

@@ -13,18 +13,56 @@ const CASES_PER_RUN: usize = 200;
 const SAMPLED: usize = 5;
 const INPUTS: usize = 8;
 
+/// Whether only the lower half of an address takes part in arithmetic.
+fn has_short_addresses(row: Foreign) -> bool {
+    ["wasm32", "js", "spirv"].contains(&row.arch())
+}
+
+/// The operation of a case that the target cannot express. These are all the refusals.
+fn refused_operation(row: Foreign, case: &Case) -> Option<&'static str> {
+    let is_word = case.name.starts_with("[i32");
+    let refused: &[&str] = match row.arch() {
+        "spirv" if is_word => &["call %p", "stack_alloc", "thread_local", "va_start"],
+        "spirv" => &["call %p", "stack_alloc", "thread_local", "va_start", "atomic_", "compare_swap"],
+        _ if row.1 == foreign::ET_SOC.1 => &["thread_local"],
+        // gcc has `musttail` from version 15, and C would pass a variable f32 as an f64.
+        "c" => match (row.0.contains("gcc"), case.name.starts_with("[f32]")) {
+            (true, true) => &["call tail", "va_start"],
+            (true, false) => &["call tail"],
+            (false, true) => &["va_start"],
+            (false, false) => &[],
+        },
+        _ => &[],
+    };
+    refused.iter().copied().find(|operation| case.source.contains(operation))
+}
+
+/// Compiles a case and does not run it.
+fn check_compiles(row: Foreign, case: &Case) -> Option<String> {
+    let mut compiler = Compiler::new(row.target(), Options::default().level(Level::O0));
+    // It is the C compiler that finds out whether it has tail calls.
+    let refused = refused_operation(row, case).filter(|&operation| operation != "call tail");
+    match (compiler.object(Module::parse("case", &case.source).unwrap()), refused) {
+        (Ok(_), None) => None,
+        (Err(error), Some(_)) if error.line > 0 => None,
+        (outcome, _) => {
+            Some(format!("{row:?} {}: {:?}, and {refused:?} is refused", case.name, outcome.err()))
+        }
+    }
+}
+
 fn check_run(row: Foreign, level: Level, cases: &[&Case], random: &mut Random) -> Vec<String> {
     let (mut source, mut calls, mut all_inputs) = (String::new(), Vec::new(), Vec::new());
     for (number, case) in cases.iter().enumerate() {
-        source += &case
-            .source
-            .replace("@f(", &format!("@f{number}("))
-            .replace("@second", &format!("@second{number}"));
+        source += &case.source.replace('@', &format!("@c{number}_"));
         let mut inputs = case.inputs(random);
         inputs.truncate(INPUTS);
-        for input in &inputs {
+        for input in &mut inputs {
+            if has_short_addresses(row) {
+                case.shorten_addresses(input);
+            }
             let words = input.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word).into());
-            calls.push(Call::new(&format!("f{number}")).array(hemi::Datum::from_bits(Type::I64, words)));
+            calls.push(Call::new(&format!("c{number}_f")).array(hemi::Datum::from_bits(Type::I64, words)));
         }
         all_inputs.push(inputs);
     }
@@ -39,12 +77,18 @@ fn check_run(row: Foreign, level: Level, cases: &[&Case], random: &mut Random) -
                 words.flat_map(|word| (outcome.arrays[0].bits(word) as u64).to_le_bytes()).collect();
             Datum::vector(case.result, inputs::lanes_in(case.result, &bytes))
         };
-        let found: Vec<_> = outcomes.by_ref().take(inputs.len()).map(result).collect();
+        let mut found: Vec<_> = outcomes.by_ref().take(inputs.len()).map(result).collect();
         let module = case.module();
         let mut interpreter = Interpreter::new(&module).unwrap();
         interpreter.flush_subnormals = row.target().model().flushes_subnormals();
-        let error =
-            compare(case, &inputs, &interpret_with(interpreter, case, &inputs).unwrap(), &found).err()?;
+        let mut expected = interpret_with(interpreter, case, &inputs).unwrap();
+        if has_short_addresses(row) && case.result.is_ptr() {
+            for result in expected.iter_mut().chain(&mut found) {
+                *result =
+                    Datum::vector(case.result, result.lanes().iter().map(|lane| lane.bits & 0xffff_ffff));
+            }
+        }
+        let error = compare(case, &inputs, &expected, &found).err()?;
         Some(format!("{row:?} {level:?} {}: {error}", case.name))
     };
     cases.iter().zip(all_inputs).filter_map(check).collect()
@@ -56,8 +100,6 @@ fn code_for_other_targets_agrees() {
     for row in foreign::targets() {
         let random = &mut Random::named(&format!("{row:?}"));
         let mut cases = cases::all(random, false);
-        // The inputs have 64 random bits, which no address there can hold.
-        cases.retain(|case| !(["wasm32", "js", "spirv"].contains(&row.arch()) && case.name.contains("ptr")));
         // A driver takes seconds to compile many lanes of floats in software.
         let is_slow = row.arch() == "spirv";
         let is_wide = |case: &Case| {
@@ -65,11 +107,24 @@ fn code_for_other_targets_agrees() {
                 case.source.split(|letter: char| !letter.is_alphanumeric()).filter_map(Type::from_name);
             types.any(|ty| ty.lanes() > 3)
         };
-        cases.retain(|case| !(is_slow && is_wide(case)));
         cases.retain(|case| match &only {
             Some(text) => case.source.contains(text),
-            None => foreign::is_full() || random.below(SAMPLED) == 0,
+            None => foreign::is_full() || case.is_rare || random.below(SAMPLED) == 0,
         });
+        // A chain of operations stores all 64 bits of an address among its other results.
+        let hides_address = |case: &Case| {
+            case.name.starts_with("func")
+                && case.name.matches("ptr").count() > 1 + case.name.matches("ptradd %buffer").count()
+        };
+        let is_not_run = |case: &Case| {
+            is_slow && is_wide(case)
+                || has_short_addresses(row) && hides_address(case)
+                || refused_operation(row, case).is_some()
+        };
+        let (not_run, cases): (Vec<_>, Vec<_>) = cases.into_iter().partition(is_not_run);
+        let not_run =
+            not_run.iter().filter(|case| foreign::is_full() || !is_wide(case) || random.below(SAMPLED) == 0);
+        failures.extend(not_run.filter_map(|case| check_compiles(row, case)));
         let runs = cases.len().div_ceil(CASES_PER_RUN);
         for (run, level) in (0..runs).zip([Level::O2, Level::O0, Level::O1].into_iter().cycle()) {
             failures.extend(check_run(
