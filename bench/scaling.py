@@ -58,9 +58,12 @@ def loops(size: int) -> Iterator[str]:
 
 
 def module(size: int) -> Iterator[str]:
-    """Many functions, each of one loop and a call to an earlier one."""
+    """Many functions, each of one loop and a call to the one before.
+
+    In a tree of calls, half of the functions are at the last depth, and that alone decides how much they inline.
+    """
     for i in range(size // 12):
-        yield f"func @f{i}(%p: ptr, %n: i64) {{\n{loop(i)}\ncall @f{i // 2}(%p, %n)\nreturn\n}}"
+        yield f"func @f{i}(%p: ptr, %n: i64) {{\n{loop(i)}\ncall @f{max(i - 1, 0)}(%p, %n)\nreturn\n}}"
 
 
 SHAPES: dict[str, Callable[[int], Iterator[str]]] = {
