@@ -25,22 +25,18 @@ mod aarch64;
 #[cfg(feature = "c")]
 mod c;
 mod compiled;
-mod debug;
-mod field;
 #[cfg(feature = "js")]
 mod js;
 #[cfg(any(feature = "js", feature = "spirv", feature = "wasm32"))]
 mod linear;
-mod listing;
 mod machine;
-mod object;
+mod output;
 #[cfg(feature = "riscv64")]
 mod riscv64;
 #[cfg(feature = "spirv")]
 mod spirv;
 #[cfg(any(feature = "c", feature = "js", feature = "spirv", feature = "wasm32"))]
 mod structured;
-mod unwind;
 #[cfg(feature = "wasm32")]
 mod wasm32;
 mod whole;
@@ -51,8 +47,8 @@ use hemi_ir::{Diagnostic, Function, Loc, Module, Symbols};
 use hemi_microarch::{Arch, Model};
 
 pub use compiled::{CompiledFunction, Error, Piece, Referent, Relocation, RelocationKind, Remark};
-pub use field::{Field, STUB_BYTES, jump_stub};
-pub use unwind::UnwindTable;
+pub use output::field::{Field, STUB_BYTES, jump_stub};
+pub use output::unwind::UnwindTable;
 pub use whole::Product;
 
 /// The settings of the back end.
@@ -89,9 +85,9 @@ impl Default for Options {
 /// What the rest of the crate needs of a target.
 struct Backend {
     compile: fn(&Function, &Symbols, &Model, &Options) -> Result<CompiledFunction, Error>,
-    elf: object::Elf,
+    elf: output::object::Elf,
     unwind: fn() -> gimli::write::CommonInformationEntry,
-    list: listing::Disassembler,
+    list: output::listing::Disassembler,
 }
 
 fn backend(arch: Arch) -> Result<&'static Backend, String> {
@@ -131,7 +127,7 @@ pub fn write_object(
     functions: &[CompiledFunction],
     model: &Model,
 ) -> Result<Vec<u8>, Diagnostic> {
-    object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?, model)
+    output::object::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?, model)
 }
 
 /// Writes an object that tells a debugger of functions that lie one after the other, each at the
@@ -146,7 +142,12 @@ pub fn write_debug_object(
     model: &Model,
     address: u64,
 ) -> Result<Vec<u8>, Diagnostic> {
-    object::write_for_debugger(module, functions, backend(model.arch).map_err(Diagnostic::new)?, address)
+    output::object::write_for_debugger(
+        module,
+        functions,
+        backend(model.arch).map_err(Diagnostic::new)?,
+        address,
+    )
 }
 
 /// Writes the module's data and its compiled functions as assembly text.
@@ -159,5 +160,10 @@ pub fn write_listing(
     functions: &[CompiledFunction],
     model: &Model,
 ) -> Result<String, Diagnostic> {
-    Ok(listing::write(module, functions, backend(model.arch).map_err(Diagnostic::new)?.list, model.features))
+    Ok(output::listing::write(
+        module,
+        functions,
+        backend(model.arch).map_err(Diagnostic::new)?.list,
+        model.features,
+    ))
 }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::encoding::{Row, Size, Slot};
 use super::table::{self, BFM};
-use crate::listing::{Decoded, Names, write_instructions};
+use crate::output::listing::{Decoded, Names, write_instructions};
 use crate::{CompiledFunction, Field, Relocation, RelocationKind};
 
 /// The row and the size of a word. Of several it is the one with the most fixed bits, such as `mov` for `orr`.

@@ -49,7 +49,7 @@ use crate::machine::code::{Bank, BlockId, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
-use crate::object::Elf;
+use crate::output::object::Elf;
 use crate::{Backend, Field, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {

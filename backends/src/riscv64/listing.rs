@@ -10,7 +10,7 @@ use hemi_microarch::{Feature, Features};
 use super::encoding::{Row, Syntax, Values};
 use super::inst::{RA, SCRATCH};
 use super::table::{AUIPC, JALR, all_rows};
-use crate::listing::{Decoded, Names, line, write_instructions};
+use crate::output::listing::{Decoded, Names, line, write_instructions};
 use crate::{CompiledFunction, Relocation, RelocationKind};
 
 const INTEGERS: [&str; 32] = [

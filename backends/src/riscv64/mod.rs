@@ -57,7 +57,7 @@ use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::link_frame::FrameRoles;
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
-use crate::object::Elf;
+use crate::output::object::Elf;
 use crate::{Backend, CompiledFunction, Error, Field, Options, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {

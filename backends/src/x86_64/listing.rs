@@ -6,7 +6,7 @@ use iced_x86::{
     Decoder, DecoderOptions, Formatter, Instruction, IntelFormatter, MemorySizeOptions, OpKind, Register,
 };
 
-use crate::listing::{Names, line, table_targets};
+use crate::output::listing::{Names, line, table_targets};
 use crate::{CompiledFunction, Piece, Relocation, RelocationKind};
 
 pub(super) fn disassemble(function: &CompiledFunction, names: &Names, text: &mut String) {

@@ -7,7 +7,7 @@ use hemi_ir::{Data, EntitySet, Initializer, Linkage, Module, SymbolData};
 use hemi_microarch::Features;
 use object::write::StandardSection;
 
-use crate::object::{hooks, section_of};
+use super::object::{hooks, section_of};
 use crate::{CompiledFunction, Piece, Referent, Relocation};
 
 macro_rules! line {

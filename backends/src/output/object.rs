@@ -13,8 +13,9 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::unwind::frame_table;
-use crate::{Backend, CompiledFunction, Field, Piece, Referent, RelocationKind, UnwindTable, debug};
+use super::debug;
+use super::unwind::frame_table;
+use crate::{Backend, CompiledFunction, Field, Piece, Referent, RelocationKind, UnwindTable};
 
 /// How ELF spells a target.
 pub(crate) struct Elf {

@@ -8,9 +8,9 @@ use gimli::{Encoding, Format, LineEncoding, SectionId};
 use hemi_ir::{InlineSite, Linkage, Module, SecondaryMap, SourceFile, Symbol, Type};
 use rustc_hash::FxHashMap;
 
+use super::unwind::DwarfSection;
 use crate::CompiledFunction;
 use crate::compiled::PlacedVariable;
-use crate::unwind::DwarfSection;
 
 /// A name as DWARF can hold it: not empty, and without zero bytes.
 fn string(name: Option<&str>) -> Vec<u8> {
