@@ -12,7 +12,7 @@ use super::{Versions, interpreter, is_kept, rounds};
 const CHAINS_PER_FUNCTION: usize = 40;
 
 /// Statements, with `|` between them, that compute `%r` from the value before, `%v`, and another operand, `%c`.
-/// `%x` is the start of the chain.
+/// `%x` is the start of the chain, and `#` makes a label its own.
 type Step = String;
 
 /// Each step alone with every constant, every pair of steps, and some longer chains.
@@ -42,6 +42,10 @@ fn chains(steps: &[Step], constants: &[&str], random: &mut Rng) -> Vec<Vec<Step>
     for (i, first) in steps.iter().enumerate() {
         for (j, second) in steps.iter().enumerate() {
             chains.extend((0..rounds(1)).map(|_| vec![any(Some(i)), any(Some(j))]));
+            // The range of an operation with one operand is fixed, so it meets every constant.
+            if forms[i].len() == 1 {
+                chains.extend(forms[j].iter().map(|second| vec![first.clone(), second.clone()]));
+            }
             // Where two of a kind merge, what they may still promise depends on both constants.
             if opcode(first) == opcode(second) && !first.contains('|') && !first.contains("= f") {
                 let usable =
@@ -52,6 +56,25 @@ fn chains(steps: &[Step], constants: &[&str], random: &mut Rng) -> Vec<Vec<Step>
     }
     chains.extend((0..rounds(400)).map(|_| vec![any(None), any(None), any(None)]));
     chains
+}
+
+/// Choices whose constants differ by one, and comparisons behind the branch on another.
+fn decisions() -> Vec<Step> {
+    let (mut steps, conds) = (Vec::new(), IntCond::ALL.iter().map(|cond| cond.name()));
+    for (cond, constant) in conds.clone().flat_map(|cond| [0, 100, i8::MIN, -100].map(|c| (cond, c))) {
+        let test = format!("%t = icmp {cond} %v, {constant}");
+        for other in [constant.wrapping_sub(1), constant.wrapping_add(1)] {
+            steps.push(format!("{test}|%r = select %t, %v, {other}"));
+            steps.push(format!("{test}|%r = select %t, {other}, %v"));
+        }
+        for (inner, other) in conds.clone().flat_map(|inner| [(inner, constant), (inner, 28)]) {
+            steps.push(format!(
+                "{test}|branch %t, yes#, end#(7)|yes#:|%u = icmp {inner} %v, {other}|%u.byte: i8 = zext %u|\
+                 jump end#(%u.byte)|end#(%r: i8):"
+            ));
+        }
+    }
+    steps
 }
 
 fn check(ty: Type, chains: &[Vec<Step>], inputs: &[u128]) {
@@ -65,8 +88,16 @@ fn check(ty: Type, chains: &[Vec<Step>], inputs: &[u128]) {
             for (place, step) in chain.iter().enumerate() {
                 let own = |name: &str| format!("%{number}.{place}.{name}");
                 let named = step.replace("%r", &own("r")).replace("%t", &own("t")).replace("%u", &own("u"));
-                writeln!(body, "{}", named.replace("%v", &last).replace("%x", &start).replace('|', "\n"))
-                    .unwrap();
+                writeln!(
+                    body,
+                    "{}",
+                    named
+                        .replace("%v", &last)
+                        .replace("%x", &start)
+                        .replace('#', &format!("{number}.{place}"))
+                        .replace('|', "\n")
+                )
+                .unwrap();
                 last = own("r");
             }
             params.push(format!("{start}: {ty}"));
@@ -114,8 +145,10 @@ fn integer_chains_keep_their_results() {
     for (extension, wide) in [("sext", "i64"), ("zext", "i64"), ("sext", "i16"), ("zext", "i32")] {
         steps.push(format!("%t: {wide} = {extension} %v|%u = lshr %t, 4|%r: i8 = trunc %u"));
     }
-    steps.push("%r = abs %v".into());
-    let chains = chains(&steps, &["0", "1", "4", "7", "100", "-128", "-100", "-1"], &mut Rng::with_seed(1));
+    steps.extend(["abs", "clz", "ctz", "popcount"].map(|opcode| format!("%r = {opcode} %v")));
+    let mut chains =
+        chains(&steps, &["0", "1", "4", "7", "100", "-128", "-100", "-1"], &mut Rng::with_seed(1));
+    chains.extend(decisions().into_iter().map(|step| vec![step]));
     let near = [0, 28, 100, 128, 156, 228].into_iter().flat_map(|edge| [edge + 255, edge, edge + 1]);
     let inputs: Vec<u128> = match crate::foreign::is_full() {
         true => (0..256).collect(),

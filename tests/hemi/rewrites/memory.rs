@@ -4,11 +4,13 @@
 use std::fmt::Write;
 
 use fastrand::Rng;
+use hemi::{Call, Compiler, Executor, Interpreter, Module, Options, Target};
 use hemi_ir::Type;
 use hemi_ir::interp::Datum;
 use hemi_opt::Level;
 
 use super::{Versions, rounds};
+use crate::foreign;
 
 /// The bytes of an object. No address is more than half way into one, and no access is longer than the rest.
 const OBJECT: usize = 64;
@@ -167,6 +169,33 @@ fn accesses_keep_their_order_where_they_overlap() {
         for (x, distance) in [(0, 0), (7, 4), (5, OBJECT as u64), (2, 0)] {
             let args = |at| vec![Datum::address(at), Datum::address(at + distance), Datum::new(Type::I32, x)];
             assert!(versions.check(&buffer, args), "the program faults:\n{}", source(seed));
+        }
+    }
+}
+
+/// The back ends move accesses too: into operands, pairs and expressions.
+#[test]
+fn compiled_accesses_keep_their_order() {
+    let rows =
+        foreign::targets().into_iter().filter(|row| row.arch() != "spirv" && row.1 != foreign::ET_SOC.1);
+    let host = (Target::host(), Executor::new(&Target::host()).unwrap());
+    let count = rounds(40) as u64;
+    for ((target, executor), turn) in rows.map(|row| (row.target(), row.executor())).chain([host]).zip(1..) {
+        let seeds = turn * count..(turn + 1) * count;
+        let own = |seed| source(seed).replace(SYMBOLS, "").replace("@f(", &format!("@f{seed}(")) + "\n";
+        let module =
+            Module::parse("accesses", &(SYMBOLS.to_owned() + &seeds.clone().map(own).collect::<String>()));
+        let module = module.unwrap();
+        let texts = seeds.flat_map(|seed| {
+            [(0, 0), (7, 4)].map(|(x, gap)| format!("@f{seed}(a: i32[32], a + {}, {x})", gap / 4))
+        });
+        let calls: Vec<Call> = texts.map(|text| Call::parse(&module, &text).unwrap()).collect();
+        let compiler = &mut Compiler::new(target.clone(), Options::default());
+        for (call, found) in calls.iter().zip(executor.run(compiler, module.clone(), &calls).unwrap()) {
+            let expected = Interpreter::new(&module).unwrap().run(call).unwrap();
+            expected
+                .check_same(&found)
+                .unwrap_or_else(|error| panic!("@{} on {target}: {error}", call.function()));
         }
     }
 }
