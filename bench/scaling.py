@@ -60,7 +60,7 @@ def loops(size: int) -> Iterator[str]:
 def module(size: int) -> Iterator[str]:
     """Many functions, each of one loop and a call to the one before.
 
-    In a tree of calls, half of the functions are at the last depth, and that alone decides how much they inline.
+    In a tree of calls, the last depth would decide how much half of the functions inline.
     """
     for i in range(size // 12):
         yield f"func @f{i}(%p: ptr, %n: i64) {{\n{loop(i)}\ncall @f{max(i - 1, 0)}(%p, %n)\nreturn\n}}"

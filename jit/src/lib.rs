@@ -1,6 +1,6 @@
 //! The JIT of the hemi compiler back end: it links compiled functions and data in this process.
 //!
-//! All of hemi's `unsafe` code is here. No page is ever writable and executable at once.
+//! All `unsafe` code that maps or links code is here. No page is ever writable and executable at once.
 //!
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 #![expect(unsafe_code, reason = "it maps and runs generated code")]
