@@ -103,7 +103,7 @@ passes! {
     MATMUL = "matmul", O2, [], matmul::recognize::run, "replaces three loops that multiply matrices by a `matmul`";
     UNROLL_FULLY = "unroll-fully", O2, [], loops::unroll_fully::run, "replaces short loops by copies of their bodies";
     UNSWITCH = "unswitch", O2, [PARTS_INVOCATIONS], loops::unswitch::run, "moves an invariant branch out of a loop, by copying the loop";
-    CARRY = "carry", O2, [], loops::carry::run, "hands a stored value to the next trip, which would load it";
+    CARRY = "carry", O2, [], loops::carry::run, "hands a value to the next trip, which would load it";
     JOIN_BYTES = "join-bytes", O2, [], scalar::join_bytes::run, "reads a number that is put together from bytes by one load or byte swap";
     CONTRACT = "contract", O2, [], scalar::contract::run, "fuses multiplications with additions, where flags allow";
     VECTORIZE_LOOPS = "vectorize-loops", O2, [], vector::loops::run, "runs a loop's trips in the lanes of vectors";
@@ -121,6 +121,7 @@ passes! {
 const SIMPLIFY_LEGAL: Pass = Pass { run: scalar::simplify::run_on_legal, ..SIMPLIFY };
 const CONTROL_FLOW_LEGAL: Pass = Pass { run: scalar::control_flow::run_on_legal, ..CONTROL_FLOW };
 const VECTORIZE_BODIES: Pass = Pass { run: vector::straight::run_in_loops, ..VECTORIZE_STRAIGHT };
+const CARRY_CHOSEN: Pass = Pass { run: loops::carry_chosen::run, ..CARRY };
 const UNROLL_FULLY_EARLY: Pass = Pass { run: loops::unroll_fully::run_early, ..UNROLL_FULLY };
 
 /// The passes to which the changes of this one give no new work. No rule of the simplifier counts uses.
@@ -182,6 +183,7 @@ pub(crate) const SCALAR: &[Step] = &[
 
 /// The passes that the model drives.
 pub(crate) const TUNE: &[Step] = &[
+    Then(CARRY_CHOSEN, &[Run(DEAD_CODE)]),
     Then(JOIN_BYTES, &[Run(DEAD_CODE)]),
     // Results are settled first, so that vector code and the trips left over round alike.
     Then(CONTRACT, &[Run(DEAD_CODE)]),

@@ -48,6 +48,17 @@ fn add_program(source: &mut String, seed: u64, flushes: bool) -> Option<(Vec<u8>
     Some(([&[0; 8], &input.buffers.concat()[..]].concat(), expected))
 }
 
+/// Writes a program as a file test, which `hemi reduce` can shrink, and gives its path.
+fn keep(seed: u64) -> String {
+    let mut text = HELPERS.to_owned();
+    let (input, _) = add_program(&mut text, seed, false).expect("the program has a result");
+    let bytes: Vec<String> = input.iter().map(|&byte| (byte as i8).to_string()).collect();
+    writeln!(text, "; options: --fp-contract off\n; run: @call{seed}(i8{{{}}})", bytes.join(", ")).unwrap();
+    let path = format!("{}/nest-{seed}.hemi", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(&path, text).unwrap();
+    path
+}
+
 fn check(model: &Model, seeds: impl Iterator<Item = u64>) {
     let mut source = HELPERS.to_owned();
     let cases: Vec<_> =
@@ -75,7 +86,7 @@ fn check(model: &Model, seeds: impl Iterator<Item = u64>) {
     };
     for ((seed, (_, expected)), bytes) in cases.iter().zip(outputs) {
         let outcome = expected.check(&Outcome { open: vec![0; bytes.len()], bytes });
-        outcome.unwrap_or_else(|error| panic!("seed {seed} on {}: {error}", model.name));
+        outcome.unwrap_or_else(|error| panic!("{} on {}: {error}", keep(*seed), model.name));
     }
 }
 
@@ -112,7 +123,7 @@ fn code_for_other_targets_agrees() {
         for ((seed, (input, expected)), found) in cases.iter().zip(outcomes.unwrap()) {
             let bytes = (0..input.len()).map(|index| found.arrays[0].bits(index) as u8).collect();
             let outcome = expected.check(&Outcome { open: vec![0; input.len()], bytes });
-            outcome.unwrap_or_else(|error| panic!("seed {seed} on {row:?}: {error}"));
+            outcome.unwrap_or_else(|error| panic!("{} on {row:?}: {error}", keep(*seed)));
         }
     }
 }

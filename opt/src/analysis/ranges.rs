@@ -221,8 +221,10 @@ impl Ranges {
             }
             SMin => between(arg(0)?.min.min(arg(1)?.min).into(), arg(0)?.max.min(arg(1)?.max).into()),
             SMax => between(arg(0)?.min.max(arg(1)?.min).into(), arg(0)?.max.max(arg(1)?.max).into()),
-            UMin => unsigned_up_to(arg(0)?.bounds(false).1.min(arg(1)?.bounds(false).1)),
-            UMax => arg(0)?.union(arg(1)?),
+            UMin if arg(0)?.min >= 0 || arg(1)?.min >= 0 => {
+                unsigned_up_to(arg(0)?.bounds(false).1.min(arg(1)?.bounds(false).1))
+            }
+            UMin | UMax => arg(0)?.union(arg(1)?),
             Abs => between(0, i128::from(arg(0)?.max).max(-i128::from(arg(0)?.min))),
             Clz | Ctz | PopCount => unsigned_up_to(width.into()),
             Select => arg(1)?.union(arg(2)?),

@@ -2,6 +2,7 @@
 
 pub(crate) mod balance;
 pub(crate) mod carry;
+pub(crate) mod carry_chosen;
 pub(crate) mod form;
 pub(crate) mod hoist;
 pub(crate) mod prefetch;

@@ -26,8 +26,8 @@ const LARGEST_TRIP: f32 = 160.0;
 const LEAST_GAIN: f32 = 0.02;
 const LEAST_SCALAR_GAIN: f32 = 0.15;
 
-/// How many operations deep a count is searched for data.
-const MOST_DEPTH: u32 = 4;
+/// A count that is made of more values than this is taken for data.
+const MOST_COUNT_VALUES: usize = 24;
 
 /// How many copies of a body, which does `size` trips, the loop should run at a time.
 pub(crate) fn best_copies(
@@ -44,8 +44,7 @@ pub(crate) fn best_copies(
     // if its trips are vectors or data decides their number.
     let around = flow.loops[counted.form.id].parent.filter(|_| known_trips.is_none());
     let may_be_short = around.is_some();
-    let is_fickle =
-        |around| counted.trips.inputs().any(|input| is_data(func, flow, around, input, MOST_DEPTH));
+    let is_fickle = |around| counted.trips.inputs().any(|input| is_data(func, flow, around, input));
     let most_plain =
         if around.is_some_and(|around| size > 1 || is_fickle(around)) { 1 } else { MOST_PLAIN_COPIES };
     let mut copies = 1;
@@ -74,22 +73,24 @@ pub(crate) fn best_copies(
 }
 
 /// Whether a value changes in a loop by more than arithmetic on its counters.
-fn is_data(func: &Function, flow: &Flow, id: Loop, value: Value, depth: u32) -> bool {
-    let any_is_data = |values: &[Value]| {
-        depth == 0 || values.iter().any(|&value| is_data(func, flow, id, value, depth - 1))
-    };
-    match func.def(value) {
-        _ if flow.loops.is_invariant(id, func, value) => false,
-        ValueDef::Result(inst) => !func.is_speculatable(inst) || any_is_data(&func[inst].args),
-        ValueDef::Param(join) if flow.loops.headed_by(join).is_none() => {
-            let index = func.params(join).iter().position(|&param| param == value).unwrap_or_default();
-            flow.cfg
-                .preds(join)
-                .iter()
-                .any(|pred| any_is_data(&[func.edges(pred.block)[pred.edge].args[index]]))
+fn is_data(func: &Function, flow: &Flow, id: Loop, value: Value) -> bool {
+    let mut pending = vec![value];
+    for _ in 0..MOST_COUNT_VALUES {
+        let Some(value) = pending.pop() else { return false };
+        match func.def(value) {
+            _ if flow.loops.is_invariant(id, func, value) => {}
+            ValueDef::Result(inst) if func.is_speculatable(inst) => pending.extend(&func[inst].args),
+            ValueDef::Result(_) => return true,
+            ValueDef::Param(join) if flow.loops.headed_by(join).is_none() => {
+                let index = func.params(join).iter().position(|&param| param == value).unwrap_or_default();
+                let preds = flow.cfg.preds(join).iter().take(MOST_COUNT_VALUES);
+                pending.extend(preds.map(|pred| func.edges(pred.block)[pred.edge].args[index]));
+            }
+            _ if Evolution::new(flow, id).affine(func, value, View::Wrapping).is_none() => return true,
+            _ => {}
         }
-        _ => Evolution::new(flow, id).affine(func, value, View::Wrapping).is_none(),
     }
+    true
 }
 
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {

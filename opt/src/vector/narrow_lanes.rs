@@ -123,17 +123,21 @@ impl Narrower<'_> {
             .into_iter()
             .filter(|&width| width >= bits.max(source_width) && width < wide.lane_bits());
         let narrow = widths.filter_map(Type::int).find(is_cheap)?;
+        let [fits_signed, fits_unsigned] =
+            [true, false].map(|signed| self.ranges.fits(at.func, result, narrow.lane_bits(), signed));
+        let is_whole = fits_signed || fits_unsigned;
+        // Narrow operands do not tell which extension restores the result.
+        if !is_whole && data.opcode != ICmp && self.demanded[result] > narrow.lane_bits() {
+            return None;
+        }
         data.args[first..].iter_mut().for_each(|arg| *arg = at.convert(Trunc, *arg, narrow));
         data.flags = Flags::NONE;
         if data.opcode == ICmp {
             at.func[inst] = data;
             return Some(());
         }
-        let fits = |signed| self.ranges.fits(at.func, result, narrow.lane_bits(), signed);
-        let extension = if fits(true) && !fits(false) { SExt } else { ZExt };
-        if !fits(false) && !fits(true)
-            || matches!(data.opcode, LShr | AShr) && self.demanded[result] < wide.lane_bits()
-        {
+        let extension = if fits_signed && !fits_unsigned { SExt } else { ZExt };
+        if !is_whole || matches!(data.opcode, LShr | AShr) && self.demanded[result] < wide.lane_bits() {
             self.inexact.insert(result);
         }
         let value = at.value(data, wide.with_lane(narrow));

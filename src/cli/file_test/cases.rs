@@ -9,6 +9,9 @@ use super::Progress;
 use super::directives::{Directive, texts_of};
 use crate::settings::{Contraction, Settings};
 
+/// How many characters of a call a message shows.
+const MOST_SHOWN: usize = 160;
+
 /// One call, with what is known of its outcome.
 pub struct Case<'a> {
     directive: Directive<'a>,
@@ -52,6 +55,11 @@ impl Case<'_> {
     }
 }
 
+/// A call as messages show it. Its arrays may be pages long.
+fn abbreviated(call: &str) -> String {
+    call.char_indices().nth(MOST_SHOWN).map_or(call.to_owned(), |(end, _)| format!("{}...", &call[..end]))
+}
+
 /// Each call that a file makes, without what it says of the outcome.
 pub fn calls_of(source: &str) -> Vec<String> {
     let calls = |text: String| {
@@ -76,8 +84,9 @@ pub fn add_cases<'a>(
     let flushes = settings.target(module)?.model().flushes_subnormals();
     for value in values {
         let text = substitute(template, variable, value);
-        let failure = |error: Error| directive.error(format!("{text}: {error}"));
-        tell(Progress::Step(&format!("line {}: {text} on the interpreter", directive.line)));
+        let shown = abbreviated(&text);
+        let failure = |error: Error| directive.error(format!("{shown}: {error}"));
+        tell(Progress::Step(&format!("line {}: {shown} on the interpreter", directive.line)));
         let (text_to_run, excluded) =
             text.split_once("!=").map_or((&text[..], None), |(call, other)| (call, Some(other)));
         let (call, stated) =
@@ -114,7 +123,7 @@ pub fn add_cases<'a>(
             stated.iter().try_for_each(|stated| stated.check_same(&reference)).map_err(failure)?;
             cases.push(Case {
                 directive: *directive,
-                text: text.clone(),
+                text: shown.clone(),
                 call,
                 stated: stated.clone(),
                 reference,

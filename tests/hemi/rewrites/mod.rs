@@ -3,6 +3,7 @@
 
 mod chains;
 mod counters;
+mod lanes;
 mod memory;
 
 use hemi_ir::interp::{Datum, Fault, Interpreter, Lane};

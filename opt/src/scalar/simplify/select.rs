@@ -44,7 +44,10 @@ impl Simplifier<'_> {
                 let inverse = self.op(Xor, condition, -1);
                 Some(self.unary(if self.signed(b)? == 1 { ZExt } else { SExt }, inverse, ty))
             }
-            _ => self.select_by_compare(condition, a, b).or_else(|| self.select_of_step(condition, a, b)),
+            _ => self
+                .select_by_compare(condition, a, b)
+                .or_else(|| self.select_of_step(condition, a, b))
+                .or_else(|| self.select_of_term(condition, a, b)),
         }
     }
 
@@ -83,6 +86,22 @@ impl Simplifier<'_> {
         };
         let one = self.unary(ZExt, condition, self.ty(x));
         Some(self.op(if step == 1 { Add } else { Sub }, x, one))
+    }
+
+    /// `c ? sum + x : sum` is `sum + (c ? x : 0)`. A running sum then waits for one operation, in its own width alone.
+    fn select_of_term(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let term = |sum: Value, next: Value| {
+            let data = self.func.def_data(next).filter(|data| data.opcode == Add)?;
+            let is_carried =
+                matches!(self.func.def(sum), ValueDef::Param(block) if block != self.func.entry());
+            let term = data.args[1 - data.args.iter().position(|&arg| arg == sum)?];
+            (is_carried && self.func.as_constant(term).is_none()).then_some((sum, term, data.flags))
+        };
+        let (sum, term, flags) = term(b, a).or_else(|| term(a, b))?;
+        let zero = self.func.int(self.ty(sum), 0);
+        let term =
+            if sum == b { self.select(condition, term, zero) } else { self.select(condition, zero, term) };
+        Some(self.op_with(Add, flags, sum, term))
     }
 
     fn select_by_compare(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {

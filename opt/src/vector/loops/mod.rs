@@ -57,9 +57,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         };
         let own = try_loop(inner, "loop");
         let speedup = own.as_ref().map_or(1.0, Plan::speedup);
-        let around = flow.loops[inner.id]
-            .parent
-            .filter(|&id| flow.loops[id].children.len() == 1 && speedup < GOOD_SPEEDUP);
+        let is_good = speedup >= GOOD_SPEEDUP && !own.as_ref().is_some_and(Plan::is_mostly_end);
+        let around = flow.loops[inner.id].parent.filter(|&id| flow.loops[id].children.len() == 1 && !is_good);
         let outer = around.and_then(|id| try_loop(Form::of(&flow, id), "outer loop"));
         plans.extend(outer.filter(|outer| outer.speedup() > speedup).or(own));
     }

@@ -37,6 +37,9 @@ const MOST_OUTER_REGISTERS: usize = 8;
 /// A stage of at least so many lanes is followed by a narrower one.
 const LANES_WORTH_A_TAIL: usize = 16;
 
+/// Roughly what it takes to sum a vector's lanes once a loop has ended.
+const CYCLES_TO_REDUCE: f32 = 5.0;
+
 pub(super) struct Plan {
     pub(super) counted: Counted,
     pub(super) stages: Vec<Stage>,
@@ -46,6 +49,8 @@ pub(super) struct Plan {
     is_outer: bool,
     /// Cycles for each trip of the innermost loop, before and after.
     cycles: [f32; 2],
+    /// Each trip's share of the work after the loop, where their number is known.
+    final_cycles: f32,
 }
 
 struct Planner<'a, 'f, 'c> {
@@ -126,7 +131,9 @@ impl Plan {
             tails.into_iter().filter(|_| is_needed).map(|lanes| planner.stage(lanes, narrows)).collect();
         let is_outer = subject.is_outer;
         let dots = subject.dots.iter().map(|sum| sum.select(lanes, cx.model).map(|dots| dots[0].1)).collect();
+        let reductions = if is_outer { 0 } else { counted.reductions().count() };
         Ok(Plan {
+            final_cycles: reductions as f32 * CYCLES_TO_REDUCE / known_trips as f32,
             stages: [main].into_iter().chain(tails).collect(),
             counted,
             checks,
@@ -143,7 +150,12 @@ impl Plan {
     }
 
     pub(super) fn speedup(&self) -> f32 {
-        self.cycles[0] / self.cycles[1]
+        self.cycles[0] / (self.cycles[1] + self.final_cycles)
+    }
+
+    /// Whether the loop is so short that summing its lanes takes longer than running it.
+    pub(super) fn is_mostly_end(&self) -> bool {
+        self.final_cycles > self.cycles[1]
     }
 }
 
