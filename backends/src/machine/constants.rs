@@ -5,12 +5,14 @@
 //!    free, and are made once in its preheader.
 //! 2. Otherwise a constant is a memory operand, if the instruction allows one.
 //! 3. Otherwise it is made just before the use, and serves the uses that follow closely.
+//!
+//! One that a branch in an inner loop passes on is made before the branch, so that the edge needs no jump of its own.
 
 use hemi_ir::{EntityRef, Loc, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::allocate::RegisterFile;
-use super::code::{BlockId, Code, Constraint, InstId, Loop, Operand, Reg, RegData, Traits};
+use super::code::{BlockId, Code, Constraint, InstId, Loop, Op, Operand, Recipe, Reg, RegData, Traits};
 
 /// For how many instructions a copy waits for another use, holding a register meanwhile.
 const REUSE_DISTANCE: usize = 12;
@@ -20,6 +22,7 @@ pub(super) fn place<I: Clone>(code: &mut Code<I>, registers: &RegisterFile) {
         let inner = code.loops[index].clone();
         if inner.innermost {
             hoist(code, &inner, registers);
+            inner.blocks.clone().for_each(|position| make_before_branch(code, &inner, position));
         }
     }
     let mut copies = SecondaryMap::new();
@@ -93,6 +96,30 @@ fn hoist<I: Clone>(code: &mut Code<I>, inner: &Loop, registers: &RegisterFile) {
         let operand = &mut code.operands_mut(inst)[index];
         operand.reg = hoisted.get(&operand.reg).copied().unwrap_or(operand.reg);
     }
+}
+
+/// Gives the block at a position the one constant that a side edge of its branch passes on.
+fn make_before_branch<I: Clone>(code: &mut Code<I>, inner: &Loop, position: usize) {
+    let &[block, edge, after, ..] = &code.order[position..inner.blocks.end] else { return };
+    let (from, side) = (&code.blocks[block], &code.blocks[edge]);
+    let is_side_edge = (from.successors[..] == [edge, after] || from.successors[..] == [after, edge])
+        && matches!(side.insts[..], [only] if matches!(code.insts[only].op, Op::Jump))
+        && side.params.is_empty()
+        && !side.cold
+        && side.successors[0] != after;
+    let mut constants =
+        (0..side.args.len()).filter_map(|index| Some((index, code.regs[side.args[index]].recipe?)));
+    let (true, Some((index, Recipe { cheap: true, .. })), None) =
+        (is_side_edge, constants.next(), constants.next())
+    else {
+        return;
+    };
+    // Making a constant may change the flags.
+    let Some(run_start) = from.insts.iter().rposition(|&inst| !code.has(inst, Traits::GLUED)) else { return };
+    let (constant, loc) = (side.args[index], code.insts[from.insts[run_start]].loc);
+    let (reg, definition) = instantiate(code, constant, loc);
+    code.blocks[block].insts.insert(run_start, definition);
+    code.blocks[edge].args[index] = reg;
 }
 
 /// The most registers of each bank that the blocks of a loop need at once, without the constants.

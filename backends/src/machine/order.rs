@@ -1,7 +1,7 @@
 //! The order in which blocks are selected, and which of them rarely run.
 
 use hemi_ir::analysis::{Cfg, Dominators, Loop, Loops};
-use hemi_ir::{Block, EntitySet, Function, Opcode, SecondaryMap};
+use hemi_ir::{Block, EntitySet, Function, Imm, IntCond, Opcode, SecondaryMap};
 
 /// The reachable blocks in a reverse postorder that keeps the blocks of each loop adjacent.
 pub(super) struct BlockOrder {
@@ -40,7 +40,11 @@ impl BlockOrder {
             let mut earlier =
                 cfg.preds(block).iter().filter(|pred| cfg.position(pred.block) < cfg.position(block));
             let fails = matches!(ends, Some(Opcode::Trap | Opcode::Unreachable));
-            if func.is_cold(block) || fails || earlier.all(|pred| cold.contains(pred.block)) {
+            if func.is_cold(block)
+                || fails
+                || handles_match(func, &cfg, &loops, block)
+                || earlier.all(|pred| cold.contains(pred.block))
+            {
                 cold.insert(block);
             }
         }
@@ -61,4 +65,24 @@ impl BlockOrder {
     pub(super) fn is_back_edge(&self, from: Block, to: Block) -> bool {
         self.loops.headed_by(to).is_some_and(|id| self.contains(id, from))
     }
+}
+
+/// Whether an inner loop enters a block only if an element is the one that it scans for, and else just goes on.
+/// Most elements are not, unless that one is zero.
+fn handles_match(func: &Function, cfg: &Cfg, loops: &Loops, block: Block) -> bool {
+    let (&[pred], Some(id)) = (cfg.preds(block), loops.innermost(block)) else { return false };
+    let end = func.terminator(pred.block).filter(|&end| func[end].opcode == Opcode::Branch);
+    let Some(test) = end.and_then(|end| func.def_data(func[end].args[0])) else { return false };
+    let other = func.edges(pred.block)[1 - pred.edge].target;
+    let is_sought = |element, key| {
+        func.def_data(element).is_some_and(|data| data.opcode == Opcode::Load)
+            && !loops.is_invariant(id, func, element)
+            && loops.is_invariant(id, func, key)
+            && func.as_bits(key) != Some(0)
+    };
+    test.imm == Imm::IntCond([IntCond::Eq, IntCond::Ne][pred.edge])
+        && loops[id].children.is_empty()
+        && loops.innermost(other) == Some(id)
+        && cfg.preds(other).len() > 1
+        && (is_sought(test.args[0], test.args[1]) || is_sought(test.args[1], test.args[0]))
 }

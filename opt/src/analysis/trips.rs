@@ -28,9 +28,31 @@ pub(crate) struct Trips {
 impl Trips {
     /// Analyses the loop that `evolution` covers.
     pub(crate) fn of(func: &Function, form: &Form, evolution: &mut Evolution) -> Option<Trips> {
-        let loops = &evolution.flow.loops;
-        let exit = form.only_exit(func, loops)?;
-        let test = func.def_data(func[func.terminator(form.latch)?].args[0])?;
+        let exit = form.only_exit(func, &evolution.flow.loops)?;
+        Trips::by_test(func, form, evolution, func[func.terminator(form.latch)?].args[0], exit)
+    }
+
+    /// The constant count of a loop that may also end sooner, at another exit or by another term of its test.
+    pub(crate) fn at_most(func: &Function, form: &Form, evolution: &mut Evolution) -> Option<u64> {
+        let end = func.terminator(form.latch).filter(|&end| func[end].opcode == Opcode::Branch)?;
+        let (test, exit) = (func[end].args[0], 1 - form.back_edge);
+        if evolution.flow.loops.contains(form.id, func.edges(form.latch)[exit].target) {
+            return None;
+        }
+        let terms =
+            func.operands_of(if exit == 0 { Opcode::Or } else { Opcode::And }, test).unwrap_or([test; 2]);
+        terms.into_iter().find_map(|term| Trips::by_test(func, form, evolution, term, exit)?.constant(func))
+    }
+
+    /// The count if nothing ended the loop but this test, which leaves by the latch's edge `exit`.
+    fn by_test(
+        func: &Function,
+        form: &Form,
+        evolution: &mut Evolution,
+        test: Value,
+        exit: usize,
+    ) -> Option<Trips> {
+        let (loops, test) = (&evolution.flow.loops, func.def_data(test)?);
         let Imm::IntCond(cond) = test.imm else { return None };
         let cond = if exit == 0 { cond.inverse() } else { cond };
         let (counter, cond, bound) = match loops.is_invariant(form.id, func, test.args[1]) {

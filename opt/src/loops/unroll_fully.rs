@@ -1,4 +1,4 @@
-//! Replaces a loop of a few trips, known in number, by so many copies of its body.
+//! Replaces a loop of a few trips, whose number or limit is known, by so many copies of its body.
 
 use hemi_ir::{Function, Inst, Opcode, ValueDef};
 
@@ -7,7 +7,7 @@ use crate::analysis::evolution::{Evolution, View};
 use crate::analysis::recurrences::{self, Recurrence};
 use crate::analysis::trips::Trips;
 use crate::context::{Changed, Context, Flow};
-use crate::copy::Copier;
+use crate::copy::{Copier, Redefinitions};
 use crate::{RemarkKind, edit};
 
 /// The most instructions that a loop grows into.
@@ -30,11 +30,12 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
     let flow = form::prepare(func, cx);
     let mut chosen = Vec::new();
     for form in Form::innermost(&flow) {
-        let Some(trips) = Trips::of(func, &form, &mut Evolution::new(&flow, form.id))
-            .and_then(|trips| trips.constant(func))
-        else {
-            continue;
-        };
+        let evolution = &mut Evolution::new(&flow, form.id);
+        let exact = Trips::of(func, &form, evolution).map(|trips| trips.constant(func));
+        let may_end_sooner = exact.is_none();
+        let bound =
+            || (!is_early && !calls(func, &flow, form)).then(|| Trips::at_most(func, &form, evolution))?;
+        let Some(trips) = exact.unwrap_or_else(bound) else { continue };
         let blocks = &flow.loops[form.id].blocks;
         // The counter and the test fold away.
         let size =
@@ -54,11 +55,20 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
                 && !waits())
         {
             cx.remark(RemarkKind::Applied, form.loc(func), || format!("unrolled all {trips} trips"));
-            chosen.push((form, trips));
+            chosen.push((form, trips, may_end_sooner));
         }
     }
-    chosen.iter().for_each(|&(form, trips)| unroll(func, &flow, form, trips));
+    let mut redefinitions = Redefinitions::default();
+    for &(form, trips, may_end_sooner) in &chosen {
+        unroll(func, &flow, form, trips, may_end_sooner.then_some(&mut redefinitions));
+    }
+    redefinitions.repair(func);
     Changed::Flow.when(!chosen.is_empty())
+}
+
+fn calls(func: &Function, flow: &Flow, form: Form) -> bool {
+    let mut insts = flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block));
+    insts.any(|&inst| func[inst].opcode == Opcode::Call)
 }
 
 /// Whether a loop only reduces adjacent elements, of which the next trip of the loop around it reads all or none.
@@ -83,16 +93,25 @@ fn sums_own_row(func: &Function, flow: &Flow, form: Form, trips: u64) -> bool {
 }
 
 /// Peels all trips but the last off the front. The loop's own blocks make that one, so code after
-/// the loop keeps its operands.
-fn unroll(func: &mut Function, flow: &Flow, form: Form, trips: u64) {
-    let mut previous = form.preheader;
+/// the loop keeps its operands. Where it may end sooner, `early_ends` learns of the copies' values.
+fn unroll(
+    func: &mut Function,
+    flow: &Flow,
+    form: Form,
+    trips: u64,
+    mut early_ends: Option<&mut Redefinitions>,
+) {
+    let (blocks, mut previous) = (&flow.loops[form.id].blocks, (form.preheader, 0));
     for _ in 1..trips {
         let mut copier = Copier::default();
-        copier.blocks(func, &flow.loops[form.id].blocks);
-        func.edges_mut(previous)[0].target = copier.block(form.header);
-        previous = copier.block(form.latch);
-        edit::keep_only_edge(func, previous, form.back_edge);
+        copier.blocks(func, blocks);
+        func.edges_mut(previous.0)[previous.1].target = copier.block(form.header);
+        previous = (copier.block(form.latch), form.back_edge);
+        match &mut early_ends {
+            Some(values) => blocks.iter().for_each(|&block| values.add_block(func, block, &copier)),
+            None => edit::keep_only_edge(func, previous.0, std::mem::take(&mut previous.1)),
+        }
     }
-    func.edges_mut(previous)[0].target = form.header;
+    func.edges_mut(previous.0)[previous.1].target = form.header;
     edit::keep_only_edge(func, form.latch, 1 - form.back_edge);
 }

@@ -67,6 +67,13 @@ fn decisions() -> Vec<Step> {
             steps.push(format!("{test}|%r = select %t, %v, {other}"));
             steps.push(format!("{test}|%r = select %t, {other}, %v"));
         }
+        for scaled in ["ashr %v, 2", "lshr exact %v, 1", "shl nsw %v, 1", "mul nuw %v, 3"] {
+            for test in [-1, 0, 1].map(|edge| format!("%t = icmp {cond} %v, {}", constant.wrapping_add(edge)))
+            {
+                steps.push(format!("{test}|%u = {scaled}|%r = select %t, %u, 0"));
+                steps.push(format!("{test}|%u = {scaled}|%r = select %t, 0, %u"));
+            }
+        }
         for (inner, other) in conds.clone().flat_map(|inner| [(inner, constant), (inner, 28)]) {
             steps.push(format!(
                 "{test}|branch %t, yes#, end#(7)|yes#:|%u = icmp {inner} %v, {other}|%u.byte: i8 = zext %u|\

@@ -144,6 +144,19 @@ impl Simplifier<'_> {
                 return Some(self.op(USubSat, x, y));
             }
         }
+        // `x > 0 ? x >> k : 0` is `max(x, 0) >> k`, and likewise for whatever else keeps a zero.
+        if cond.is_signed()
+            && self.bits(b) == Some(0)
+            && self.is_threshold(cond, y, 0)
+            && let Some(data) =
+                self.func.def_data(a).filter(|data| matches!(data.opcode, Shl | LShr | AShr | Mul))
+            && data.args[0] == x
+            && self.bits(data.args[1]).is_some()
+        {
+            let (scale, flags, amount) = (data.opcode, data.flags, data.args[1]);
+            let clamped = self.op(opcode, x, b);
+            return Some(self.op_with(scale, flags, clamped, amount));
+        }
         let limit = self.number(b, cond);
         let is_limit = b == y || limit.is_some_and(|limit| self.is_threshold(cond, y, limit));
         (is_limit && (a == x || self.clamps_other_side(opposite, cond, a, x, limit)))
