@@ -5,7 +5,7 @@
 //! `VEX_Vaddps_ymm_ymm_ymmm256`. A row reads those names when it is first used, which costs
 //! microseconds; the crate's own tables of operands take milliseconds to build.
 
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use hemi_microarch::{Class, Feature, Features};
 use iced_x86::{Code, CpuidFeature, Mnemonic, OpKind};
@@ -28,6 +28,17 @@ pub(super) struct Row {
     /// The size of its last integer operand, where the size of the operation leaves a choice.
     integer: Option<u8>,
     encodings: OnceLock<Vec<Encoding>>,
+}
+
+/// The forms of a mnemonic. They are chained once, as a search of all codes for each row would delay a first compilation.
+fn codes_of(mnemonic: Mnemonic) -> impl Iterator<Item = Code> {
+    static CHAINS: LazyLock<[Vec<Option<Code>>; 2]> = LazyLock::new(|| {
+        let mut last = vec![None; Mnemonic::values().len()];
+        let earlier = Code::values().map(|code| last[code.mnemonic() as usize].replace(code)).collect();
+        [last, earlier]
+    });
+    let [last, earlier] = &*CHAINS;
+    std::iter::successors(last[mnemonic as usize], |&code| earlier[code as usize])
 }
 
 impl Row {
@@ -72,8 +83,10 @@ impl Row {
     /// Its encodings, with those of each size adjacent and the shorter prefixes first.
     pub(super) fn encodings(&self) -> &[Encoding] {
         self.encodings.get_or_init(|| {
-            let codes = Code::values().filter(|code| self.mnemonics.contains(&code.mnemonic()));
-            let mut all: Vec<_> = codes.filter_map(Encoding::of).filter(|each| self.admits(each)).collect();
+            let mut codes: Vec<Code> = self.mnemonics.iter().flat_map(|&each| codes_of(each)).collect();
+            codes.sort_unstable();
+            let mut all: Vec<_> =
+                codes.into_iter().filter_map(Encoding::of).filter(|each| self.admits(each)).collect();
             for index in 0..all.len() {
                 all[index].extended =
                     all.iter().find(|other| other.extends(&all[index])).map(|other| other.code);
