@@ -220,7 +220,6 @@ impl Select<'_> {
             return self.convert_scalar_integer(opcode, a, to);
         }
         let size = width(from).max(width(to));
-        let pair = |float: Type, integer: Type| 3 * (lane(float) - 1) + lane(integer) - 1;
         // Conversion rounds to nearest by itself.
         let rounded = self.func.operands_of(Opcode::RoundEven, a).filter(|_| self.is_in_same_loop(a));
         match (opcode, from.lane_bits(), to.lane_bits(), rounded) {
@@ -257,6 +256,15 @@ impl Select<'_> {
         if to.is_int() {
             return self.op(&to_integer[format(from)], 16, a);
         }
+        // A vector's first lane, such as its sum, need not pass through an integer register.
+        if (signed, from, to) == (true, Type::I32, Type::F32)
+            && let Some([vector]) = self.sole(Opcode::Extract, a)
+            && self.func.def_data(a).is_some_and(|data| data.imm == Imm::Lane(0))
+        {
+            let whole = self.reg(vector);
+            let low = self.part(whole, 0, 16);
+            return self.op(&CVT_FROM_SIGNED[pair(to, from)], 16, low);
+        }
         let source = match signed {
             true => self.widened(a, Extension::Sign),
             false => self.extend(a, Extension::Zero, 8).into(),
@@ -264,6 +272,11 @@ impl Select<'_> {
         let upper = self.splat_constant(Type::F32, 0);
         self.op(&to_float[format(to)], 16, (upper, source))
     }
+}
+
+/// The index of a conversion of vectors in its family.
+fn pair(float: Type, integer: Type) -> usize {
+    3 * (lane(float) - 1) + lane(integer) - 1
 }
 
 /// The immediate by which `cmpps` tests a relation.

@@ -21,6 +21,8 @@ pub(crate) struct Estimate {
     pub(crate) work: Pressure,
     /// The longest chain that each trip waits for from the one before.
     pub(crate) latency: f32,
+    /// The cycles that the loads alone take.
+    pub(crate) load_cycles: f32,
     /// Cycles lost to branches.
     pub(crate) stalls: f32,
     /// The vector registers that hold what trips hand on, and the most that are needed at once.
@@ -205,6 +207,9 @@ impl Estimate {
                 } else {
                     latency
                 };
+            if shape.opcode == Opcode::Load {
+                self.load_cycles += share * timing.throughput;
+            }
             match shape.opcode {
                 // About every other load becomes an operand.
                 Opcode::Load if model.addressing().memory_operands => {

@@ -61,8 +61,12 @@ pub(crate) fn best_copies(
         // A short trip leaves the fetch unit idle at its branch more often than the estimate knows,
         // unless it issues whole, test and all, in one cycle and has the core to itself.
         let (micro_ops, width) = (estimate.work.micro_ops() * copies as f32, model.core.issue_width as f32);
-        let is_short =
-            micro_ops < 3.0 * width && (copies > 1 || micro_ops + 2.0 > width || model.core.threads > 1);
+        let is_short = match copies {
+            // While loads queue for their ports, it has time to spare.
+            _ if estimate.load_cycles * copies as f32 >= 2.5 => false,
+            1 => micro_ops < 4.0 * width && (micro_ops + 2.0 > width || model.core.threads > 1),
+            _ => micro_ops < 3.0 * width,
+        };
         let gains =
             estimate.cycles(model, more, split) < estimate.cycles(model, copies, split) * (1.0 - LEAST_GAIN);
         if !fits || !(is_held_back || is_short || gains && !may_be_short) {
