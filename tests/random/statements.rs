@@ -279,7 +279,8 @@ impl Writer {
         };
         let (slot, [header, body, exit]) = (counter.slot.clone(), [(); 3].map(|()| self.name("b")));
 
-        self.line(format!("store {slot}, {first}"));
+        let best = self.one_in(12).then(|| self.slot(ty.bytes()));
+        best.iter().chain([&slot]).for_each(|slot| self.line(format!("store {slot}, {first}")));
         self.line(format!("jump {header}"));
         self.label(&header);
         let count = self.value(ty, format!("load {slot}"));
@@ -287,9 +288,10 @@ impl Writer {
         self.line(format!("branch {goes_on}, {body}, {exit}"));
         self.label(&body);
         self.counters.push(counter);
+        best.iter().for_each(|best| self.choose_position(best, &count));
         if self.counters.len() == 1 && self.one_in(6) {
             self.sum_of_row()
-        } else {
+        } else if best.is_none() || self.random.bool() {
             self.statements(depth, Some(&exit))
         }
         self.counters.pop();
@@ -297,6 +299,32 @@ impl Writer {
         self.line(format!("store {slot}, {next}"));
         self.line(format!("jump {header}"));
         self.label(&exit);
+        if let Some(best) = best {
+            let (position, (variable, kind)) =
+                (self.value(ty, format!("load {best}")), self.pick(&self.variables.clone()));
+            let position = self.convert(position, ty, kind);
+            self.line(format!("store {variable}, {position}"));
+        }
+    }
+
+    /// `if (a[i] < a[best]) best = i`, and now and then with two different addresses.
+    fn choose_position(&mut self, best: &str, count: &str) {
+        let (array, innermost) = (self.random.usize(..ARRAYS), self.counters.len() - 1);
+        let (ty, start) = (self.elements[array].as_int(), self.random.clone());
+        let offered = self.element(array);
+        let own = std::mem::replace(&mut self.counters[innermost].slot, best.to_owned());
+        if !self.one_in(6) {
+            self.random = start;
+        }
+        let kept = self.element(array);
+        self.counters[innermost].slot = own;
+        let [offered, kept] =
+            [offered, kept].map(|address| self.value(ty, format!("load {address}, align 1")));
+        let (cond, index) = (self.pick(&["slt", "ugt", "sge"]), self.counters[innermost].ty);
+        let is_better = self.value(Type::BOOL, format!("icmp {cond} {offered}, {kept}"));
+        let old = self.value(index, format!("load {best}"));
+        let new = self.value(index, format!("select {is_better}, {count}, {old}"));
+        self.line(format!("store {best}, {new}"));
     }
 
     /// An inner loop whose variables start afresh on each trip of the outer one, which stores one of them.
