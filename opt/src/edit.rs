@@ -1,7 +1,7 @@
-//! Edits of blocks and edges that several passes share.
+//! Edits that several passes share.
 
 use hemi_ir::analysis::Cfg;
-use hemi_ir::{Block, Cursor, Function, Inst, Loc, Opcode, Value};
+use hemi_ir::{Block, Cursor, Function, Inst, InstData, Loc, Opcode, Type, Value, eval};
 use smallvec::SmallVec;
 
 /// Removes the blocks that the entry does not reach, and says whether there were any.
@@ -58,4 +58,23 @@ pub(crate) fn keep_only_edge(func: &mut Function, block: Block, edge: usize) {
 pub(crate) fn cursor_at_end(func: &mut Function, block: Block) -> Cursor<'_> {
     let loc = func.terminator(block).map_or(Loc::UNKNOWN, |end| func.loc(end));
     Cursor::new(func, block, loc)
+}
+
+/// The constant that an operation gives. On a machine that `flushes` subnormals of f32, none of them may take part.
+pub(crate) fn fold(func: &mut Function, data: &InstData, ty: Type, flushes: bool) -> Option<Value> {
+    let folded = eval::fold(func, data, ty)?;
+    // A result of the least normal size may have been rounded up to it.
+    let is_tiny = |value: Value| {
+        let lanes =
+            (0..func.ty(value).lanes()).filter_map(|lane| Some(func.as_constant(value)?.lane(lane) as u32));
+        func.ty(value).lane() == Type::F32
+            && lanes
+                .map(|bits| f32::from_bits(bits).abs())
+                .any(|size| size != 0.0 && size <= f32::MIN_POSITIVE)
+    };
+    let only_moves = matches!(
+        data.opcode,
+        Opcode::Bitcast | Opcode::Splat | Opcode::Extract | Opcode::Insert | Opcode::Shuffle
+    );
+    (!flushes || only_moves || !data.args.iter().copied().chain([folded]).any(is_tiny)).then_some(folded)
 }

@@ -4,7 +4,7 @@
 //! infinities and NaNs. A driver may keep or flush the subnormals of f32, and few let a module choose. So the code
 //! flushes them itself, as the interpreter does for this target, unless the instruction has `approx`.
 
-use hemi_ir::{Flags, FloatCond, Imm, Inst, Opcode, Type, Value};
+use hemi_ir::{Flags, FloatCond, Imm, Inst, InvocationId, Opcode, Type, Value};
 use hemi_microarch::Feature;
 use rspirv::spirv::{Capability, Decoration, ExecutionMode, Op, Word};
 
@@ -93,6 +93,7 @@ impl Entry<'_> {
             .is_some_and(|data| matches!(data.opcode, Opcode::FConvert | Opcode::SToF | Opcode::UToF))
     }
 
+    /// The bits of an operand.
     fn operand(&mut self, value: Value, flushes: bool) -> Word {
         let is_flushed = self.func.def_data(value).is_some_and(|data| {
             matches!(data.opcode, Opcode::FAdd | Opcode::FSub | Opcode::FMul)
@@ -100,11 +101,18 @@ impl Entry<'_> {
         });
         let is_normal =
             self.func.as_bits(value).is_some_and(|bits| !(1..LEAST_NORMAL).contains(&(bits as u32 & !SIGN)));
-        let mut bits = self.value(value);
-        if flushes && !is_flushed && !is_normal && !self.is_coarse(value) {
-            bits = self.flushed(bits);
-        }
-        self.as_float(self.func.ty(value), bits)
+        let bits = self.value(value);
+        if flushes && !is_flushed && !is_normal && !self.is_coarse(value) { self.flushed(bits) } else { bits }
+    }
+
+    /// The same two words, of which the driver knows neither that they are zero nor that they are equal.
+    /// Whatever the modes ask, lavapipe takes `x * 0` and `x - x` for 0, and `0 - x` for `-x`.
+    fn concealed(&mut self, [a, b]: [Word; 2]) -> [Word; 2] {
+        let (groups, group) = (self.invocation(InvocationId::GroupsX), self.invocation(InvocationId::GroupX));
+        let never = self.op(Op::UGreaterThanEqual, Kind::Bool, &[group, groups]);
+        let [one, nothing] = [1, 0].map(|word| self.out.word(word));
+        let zero = self.op(Op::Select, Kind::U32, &[never, one, nothing]);
+        [(Op::BitwiseXor, a), (Op::BitwiseOr, b)].map(|(op, word)| self.op(op, Kind::U32, &[word, zero]))
     }
 
     /// Devices differ on a product just below the least normal number, but not on its double.
@@ -138,6 +146,7 @@ impl Entry<'_> {
         use Opcode::*;
         let data = &self.func[inst];
         let (first, to) = (data.args[0], self.func.ty(self.func.result(inst)));
+        let from = self.func.ty(first);
         let op = match data.opcode {
             FAdd => Op::FAdd,
             FSub => Op::FSub,
@@ -149,8 +158,8 @@ impl Entry<'_> {
             _ => Op::ConvertFToU,
         };
         if let [_] = data.args[..] {
-            let operand =
-                if self.func.ty(first).is_int() { self.value(first) } else { self.operand(first, false) };
+            let bits = self.value(first);
+            let operand = if from.is_int() { bits } else { self.as_float(from, bits) };
             if to.is_int() {
                 return self.op(op, Kind::U32, &[operand]);
             }
@@ -158,8 +167,13 @@ impl Entry<'_> {
             let converted = self.exact(op, kind, &[operand]);
             return self.as_bits(to, converted);
         }
-        let flushes = self.func.ty(first) == Type::F32 && !data.flags.contains(Flags::APPROX);
-        let operands = [first, data.args[1]].map(|value| self.operand(value, flushes));
+        let is_strict = !data.flags.contains(Flags::APPROX);
+        let flushes = from == Type::F32 && is_strict;
+        let mut operands = [first, data.args[1]].map(|value| self.operand(value, flushes));
+        if is_strict && data.opcode != FCmp {
+            operands = self.concealed(operands);
+        }
+        let operands = operands.map(|bits| self.as_float(from, bits));
         if let Imm::FloatCond(cond) = data.imm {
             return self.compare_floats(cond, operands);
         }

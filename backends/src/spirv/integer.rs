@@ -105,14 +105,16 @@ impl Entry<'_> {
                 let [set, clear] = [set, 0].map(|bits| self.out.constant(kind, bits));
                 return Some(self.op(Op::Select, kind, &[a, set, clear]));
             }
-            (SExt | ZExt | Trunc, _) => {
-                let (op, a) = if data.opcode == SExt {
-                    (Op::SConvert, self.signed(from, a))
-                } else {
-                    (Op::UConvert, a)
-                };
-                if kind_of(from) == kind { a } else { self.op(op, kind, &[a]) }
+            // Mesa 22.3 gets a signed comparison of `OpSConvert` with a constant wrong.
+            (SExt, _) if kind == Kind::U64 => {
+                let low = self.signed(from, a);
+                let high = self.with_word(Op::ShiftRightArithmetic, Kind::U32, low, 31);
+                let pair = self.op(Op::CompositeConstruct, Kind::Pair, &[low, high]);
+                self.recast(Kind::Pair, kind, pair)
             }
+            (SExt, _) => self.signed(from, a),
+            (ZExt | Trunc, _) if kind_of(from) == kind => a,
+            (ZExt | Trunc, _) => self.op(Op::UConvert, kind, &[a]),
             (Add, _) => self.op(Op::IAdd, kind, &args),
             (Sub, _) => self.op(Op::ISub, kind, &args),
             (Mul, _) => self.op(Op::IMul, kind, &args),

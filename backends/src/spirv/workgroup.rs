@@ -25,7 +25,7 @@ impl Entry<'_> {
         Ok(None)
     }
 
-    fn invocation(&mut self, id: InvocationId) -> Word {
+    pub fn invocation(&mut self, id: InvocationId) -> Word {
         use InvocationId::*;
         let input = match id {
             GlobalX | GlobalY | GlobalZ => BuiltIn::GlobalInvocationId,

@@ -4,7 +4,7 @@
 //! switches on where to go next. The edge gets its own copy of the block, which ends in a jump.
 
 use hemi_ir::analysis::Pred;
-use hemi_ir::{Block, Function, Opcode, Value, eval};
+use hemi_ir::{Block, Function, Opcode, Value};
 use smallvec::SmallVec;
 
 use crate::context::{Changed, Context, Flow};
@@ -95,7 +95,8 @@ fn taken_edge(func: &mut Function, block: Block, mut known: SmallVec<[(Value, Va
         if func.is_speculatable(inst) {
             let (mut data, result) = (func[inst].clone(), func.result(inst));
             data.args.iter_mut().for_each(|arg| *arg = lookup(&known, *arg));
-            known.extend(eval::fold(func, &data, func.ty(result)).map(|constant| (result, constant)));
+            // Subnormals are left alone, as they mean different things on different machines.
+            known.extend(edit::fold(func, &data, func.ty(result), true).map(|constant| (result, constant)));
         }
     }
     let end = func.terminator(block)?;

@@ -13,11 +13,12 @@ mod lanes;
 mod soft;
 mod wide;
 
-use hemi_ir::{Block, Cursor, Domain, Form, Function, Inst, InstData, IntCond, Opcode, Type, Value, eval};
+use hemi_ir::{Block, Cursor, Domain, Form, Function, Inst, InstData, IntCond, Opcode, Type, Value};
 use hemi_microarch::Shape;
 
 use super::target::Target;
 use crate::context::Changed;
+use crate::edit;
 
 /// Expands the instructions that need it and that `wanted` accepts.
 pub(super) fn run(func: &mut Function, target: Target, wanted: impl Fn(&Function, Inst) -> bool) -> Changed {
@@ -41,7 +42,7 @@ pub(super) fn run(func: &mut Function, target: Target, wanted: impl Fn(&Function
             func.resolve_args(inst);
             let (data, shape, loc) = (func[inst].clone(), Shape::of(func, inst), func.loc(inst));
             // Folding first lets a rule compute a shift count, and still get a shift by a constant.
-            let folded = eval::fold(func, &data, shape.result);
+            let folded = edit::fold(func, &data, shape.result, target.0.flushes_subnormals());
             if folded.is_none() && !is_due(func, inst) {
                 func.append(block, inst);
                 continue;

@@ -16,17 +16,19 @@ impl Simplifier<'_> {
         let negated = |value| self.is(FNeg, value).map(|[x]| x);
         let leaves_sum =
             |zero| zero == Some(sign) || (zero == Some(0) && flags.contains(Flags::NO_SIGNED_ZERO));
+        // Where subnormals are flushed, even `x * 1` does that much.
+        let may_vanish = !self.flushes || ty.lane() != Type::F32 || flags.contains(Flags::APPROX);
         match (data.opcode, &data.args[..]) {
             (FNeg, &[a]) => negated(a),
             (FAbs, &[a]) => negated(a).or(self.is(FAbs, a).map(|[x]| x)).map(|x| self.unary(FAbs, x, ty)),
-            (FAdd, &[a, b]) if leaves_sum(self.bits(b)) => Some(a),
-            (FSub, &[a, b]) if leaves_sum(self.bits(b).map(|bits| bits ^ sign)) => Some(a),
+            (FAdd, &[a, b]) if may_vanish && leaves_sum(self.bits(b)) => Some(a),
+            (FSub, &[a, b]) if may_vanish && leaves_sum(self.bits(b).map(|bits| bits ^ sign)) => Some(a),
             (FAdd, &[a, b]) => {
                 let (x, y) = negated(b).map(|y| (a, y)).or(negated(a).map(|y| (b, y)))?;
                 Some(self.op_with(FSub, flags, x, y))
             }
             (FSub, &[a, b]) => negated(b).map(|y| self.op_with(FAdd, flags, a, y)),
-            (FMul | FDiv, &[a, b]) if self.bits(b) == Some(one) => Some(a),
+            (FMul | FDiv, &[a, b]) if may_vanish && self.bits(b) == Some(one) => Some(a),
             (FMul, &[a, b]) => {
                 negated(a).zip(self.bits(b)).map(|(x, c)| self.op_with(FMul, flags, x, c ^ sign))
             }

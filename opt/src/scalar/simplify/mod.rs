@@ -23,7 +23,7 @@ use std::hash::{Hash, Hasher};
 use hemi_ir::analysis::Pred;
 use hemi_ir::{
     Block, Effects, EntitySet, Flags, Function, Imm, Inst, InstData, IntCond, Loc, Opcode, Operand,
-    SecondaryMap, Symbols, Type, Value, ValueDef, eval,
+    SecondaryMap, Symbols, Type, Value, ValueDef,
 };
 use rustc_hash::FxHashMap;
 
@@ -69,6 +69,7 @@ fn walk(func: &mut Function, cx: &mut Context, stay_legal: bool) -> (Changed, bo
         flow: &flow,
         symbols: cx.symbols,
         stay_legal,
+        flushes: cx.model.flushes_subnormals(),
         loc: Loc::UNKNOWN,
         depth: 0,
         conditions: Conditions::default(),
@@ -111,6 +112,8 @@ struct Simplifier<'a> {
     flow: &'a Flow,
     symbols: &'a Symbols,
     stay_legal: bool,
+    /// Whether f32 arithmetic has no subnormals.
+    flushes: bool,
     block: Block,
     loc: Loc,
     depth: u32,
@@ -251,7 +254,7 @@ impl Simplifier<'_> {
 
     fn rewrite(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
         use Opcode::*;
-        if let Some(constant) = eval::fold(self.func, data, ty) {
+        if let Some(constant) = edit::fold(self.func, data, ty, self.flushes) {
             return Some(constant);
         }
         let is_constant = |value| self.func.as_constant(value).is_some();
