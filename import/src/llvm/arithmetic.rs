@@ -82,6 +82,9 @@ impl Body<'_, '_> {
         let at = self.reader.scan.position();
         let cond = IntCond::from_name(self.reader.scan.word());
         let cond = cond.ok_or_else(|| self.reader.scan.expected_at(at, "a relation between integers"))?;
+        if self.wide_type_follows()? {
+            return self.wide_compare(cond);
+        }
         let (a, b) = self.two_operands()?;
         let result = integers::compare(&mut self.cursor(), cond, a.value, b.value, a.bits);
         Ok(one(self.reader.types.with_lane(a.ty, Ty::I1), result))

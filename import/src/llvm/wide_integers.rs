@@ -1,9 +1,9 @@
 //! Integers of more than 128 bits, as far as clang uses them for long runs of packed bit-fields: they are
-//! loaded, masked, shifted by constants, resized and stored. Arithmetic on them is refused.
+//! loaded, masked, shifted by constants, compared, resized and stored. Arithmetic on them is refused.
 //!
 //! Such a value's parts are `i64` limbs, lowest first, and a narrower one for the bytes left over.
 
-use hemi_ir::{Cursor, Opcode, Type, Value, Values};
+use hemi_ir::{Cursor, IntCond, Opcode, Type, Value, Values};
 
 use super::body::{Body, Outcome};
 use super::integers;
@@ -65,6 +65,22 @@ impl Body<'_, '_> {
             }
             _ => Err(self.start.unsupported(format_args!("`{name}` on `{}`", self.reader.types.name(ty)))),
         }
+    }
+
+    /// The highest limbs that differ decide. The extensions are the first of them, and the only signed ones.
+    pub fn wide_compare(&mut self, cond: IntCond) -> Result<Outcome> {
+        let (ty, a) = self.of_any_type()?;
+        self.reader.scan.expect(b',')?;
+        let b = self.values(ty)?;
+        let (a, b) = (self.limbs(ty, &a, cond.is_signed())?, self.limbs(ty, &b, cond.is_signed())?);
+        let at = &mut self.cursor();
+        let mut holds = at.icmp(cond.unsigned(), a[0], b[0]);
+        for index in 1..a.len() {
+            let own = at.icmp(if index + 1 == a.len() { cond } else { cond.unsigned() }, a[index], b[index]);
+            let are_equal = at.icmp(IntCond::Eq, a[index], b[index]);
+            holds = at.select(are_equal, holds, own);
+        }
+        Ok((Ty::I1, Values::from_slice(&[holds])))
     }
 
     pub fn wide_cast(&mut self, name: &str, (from, values): Outcome, to: Ty) -> Result<Outcome> {

@@ -27,3 +27,23 @@ define i32 @bit_field(ptr %fields, i32 %new) {
   ret i32 %old
 }
 ; run: @bit_field(a: i8{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 0xfe, 0x1f}, 0x4321) == -2, a: {1, 2, 3, 4, 5, 6, 7, 0x21, 0x43, 10, 11, 12, 13, 14, 15, 0xfe, 0x1f}
+
+define i32 @wide_relations(i32 %high, i32 %low) {
+  %top = sext i32 %high to i184
+  %raised = shl i184 %top, 152
+  %bottom = zext i32 %low to i184
+  %x = or i184 %raised, %bottom
+  %eq = icmp eq i184 %x, 5
+  %slt = icmp slt i184 %x, 5
+  %ule = icmp ule i184 %x, 5
+  %ones = zext i1 %eq to i32
+  %tens = select i1 %slt, i32 10, i32 0
+  %hundreds = select i1 %ule, i32 100, i32 0
+  %some = add i32 %ones, %tens
+  %all = add i32 %some, %hundreds
+  ret i32 %all
+}
+; run: @wide_relations(0, 5) == 101
+; run: @wide_relations(0, 4) == 110
+; run: @wide_relations(1, 5) == 0
+; run: @wide_relations(-1, 9) == 10
