@@ -82,9 +82,12 @@ impl Default for Options {
     }
 }
 
+/// The code of a function, or why it has none.
+pub type Generated = Result<CompiledFunction, Error>;
+
 /// What the rest of the crate needs of a target.
 struct Backend {
-    compile: fn(&Function, &Symbols, &Model, &Options) -> Result<CompiledFunction, Error>,
+    compile: fn(&[Function], &Symbols, &Model, &Options) -> Vec<Generated>,
     elf: output::object::Elf,
     unwind: fn() -> gimli::write::CommonInformationEntry,
     list: output::listing::Disassembler,
@@ -107,14 +110,21 @@ fn backend(arch: Arch) -> Result<&'static Backend, String> {
 /// # Errors
 ///
 /// If there is no back end for the model, an instruction is not legal, or the frame is too large.
-pub fn compile_function(
-    func: &Function,
+pub fn compile_function(func: &Function, symbols: &Symbols, model: &Model, options: &Options) -> Generated {
+    compile_functions(std::slice::from_ref(func), symbols, model, options).remove(0)
+}
+
+/// Does [`compile_function`] for each of a few small functions, in less time than they take one by one.
+pub fn compile_functions(
+    functions: &[Function],
     symbols: &Symbols,
     model: &Model,
     options: &Options,
-) -> Result<CompiledFunction, Error> {
-    let backend = backend(model.arch).map_err(|message| Error::new(Loc::UNKNOWN, message))?;
-    (backend.compile)(func, symbols, model, options)
+) -> Vec<Generated> {
+    match backend(model.arch) {
+        Ok(backend) => (backend.compile)(functions, symbols, model, options),
+        Err(message) => functions.iter().map(|_| Err(Error::new(Loc::UNKNOWN, message.clone()))).collect(),
+    }
 }
 
 /// Writes a position-independent ELF object of the module's data and its compiled functions.

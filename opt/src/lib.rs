@@ -6,6 +6,7 @@
 //! This crate is internal: only what the `hemi` crate re-exports is public API.
 
 mod analysis;
+mod batches;
 mod context;
 mod control;
 mod copy;
@@ -15,7 +16,6 @@ mod loops;
 mod matmul;
 mod narrow;
 mod options;
-mod parallel;
 mod passes;
 mod pipeline;
 mod predict;
@@ -24,11 +24,11 @@ mod scalar;
 mod shader;
 mod vector;
 
+pub use batches::for_each_batch;
 pub use narrow::{Accumulation, Simulation, SimulationMode};
 pub use options::{FpContract, Level, Options};
-pub use parallel::for_each_function;
 pub use passes::{PassInfo, passes};
-pub use pipeline::{lower, optimize, prepare, tune};
+pub use pipeline::{lower, lower_batch, optimize, prepare, tune};
 pub use predict::{LoopEstimate, predict};
 pub use report::{Dump, Remark, RemarkKind, Report};
 pub use shader::{Record, forget_noalias, make_entry_points};

@@ -1,15 +1,17 @@
 //! Runs the stages of the pass table over a module.
 
+use std::slice::from_mut;
 use std::time::Instant;
 
 use hemi_ir::{Function, Module, Symbols, text, verify};
 use hemi_microarch::Model;
 
+use crate::batches::Members;
 use crate::context::{Changed, Context};
 use crate::passes::Step::{self, All, Run, Then, ThenIfAny};
-use crate::passes::{self, PassInfo, Traits};
+use crate::passes::{self, Pass, PassInfo, Traits};
 use crate::scalar::{dead_symbols, fast_math, inline};
-use crate::{Accumulation, Dump, Level, Options, Report, copy, for_each_function};
+use crate::{Accumulation, Dump, Level, Options, Report, copy, for_each_batch};
 
 /// Optimizes a verified module, adding to `report`. The result is still IR for any target.
 pub fn optimize(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
@@ -37,25 +39,24 @@ pub fn prepare(module: &mut Module, model: &Model, options: &Options, report: &m
 }
 
 fn run_on_each(steps: &[Step], module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
-    let work = |func: &mut Function, symbols: &Symbols, report: &mut Report| {
-        run_steps(steps, func, &mut Context::new(func.symbol, symbols, model, options, report));
-    };
-    for_each_function(module, options, report, work);
+    for_each_batch(module, options, report, |batch, symbols, reports| {
+        run_on_batch(steps, batch, symbols, model, options, reports);
+    });
 }
 
 /// Only inlining, and the clean-up after it, must go one function at a time.
 fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, report: &mut Report) {
-    for_each_function(module, options, report, |func, symbols, report| {
-        run_steps(passes::CLEAN, func, &mut Context::new(func.symbol, symbols, model, options, report));
-        copy::compact(func);
+    for_each_batch(module, options, report, |batch, symbols, reports| {
+        run_on_batch(passes::CLEAN, batch, symbols, model, options, reports);
+        batch.iter_mut().for_each(copy::compact);
     });
     let (functions, mut callees) = inline::take_callees_first(module);
     for mut func in functions {
-        let cx = &mut Context::new(func.symbol, &module.symbols, model, options, report);
-        if run_pass(&passes::INLINE, &mut func, cx, |func, cx| inline::run(func, cx, &callees))
+        let mut cx = Context::new(func.symbol, &module.symbols, model, options, report);
+        if run_pass(&passes::INLINE, &mut func, &mut cx, |func, cx| inline::run(func, cx, &callees))
             != Changed::Nothing
         {
-            run_steps(passes::CLEAN, &mut func, cx);
+            run_steps(passes::CLEAN, &mut [(&mut func, cx)], 1);
             copy::compact(&mut func);
         }
         callees.finish(func);
@@ -66,33 +67,70 @@ fn clean_and_inline(module: &mut Module, model: &Model, options: &Options, repor
 
 /// Optimizes one verified function for a model: all that [`optimize`] does, except to inline.
 pub fn tune(func: &mut Function, symbols: &Symbols, model: &Model, options: &Options, report: &mut Report) {
-    let cx = &mut Context::new(func.symbol, symbols, model, options, report);
     if options.fast_math {
         fast_math::grant(func);
     }
-    run_steps(passes::AS_WRITTEN, func, cx);
-    run_steps(&[All(passes::CLEAN), All(passes::PREPARE), All(passes::SCALAR), All(passes::TUNE)], func, cx);
+    let stages = [passes::AS_WRITTEN, passes::CLEAN, passes::PREPARE, passes::SCALAR, passes::TUNE];
+    run_on_batch(&stages.map(All), from_mut(func), symbols, model, options, from_mut(report));
 }
 
 /// Makes every type and instruction of a function legal for the model, and readies it for selection.
 pub fn lower(func: &mut Function, symbols: &Symbols, model: &Model, options: &Options, report: &mut Report) {
-    run_steps(passes::LOWER, func, &mut Context::new(func.symbol, symbols, model, options, report));
+    lower_batch(from_mut(func), symbols, model, options, from_mut(report));
 }
 
-/// Says whether any changed anything.
-fn run_steps(steps: &[Step], func: &mut Function, cx: &mut Context) -> bool {
-    let mut changed = false;
+/// Does [`lower`] for what [`for_each_batch`] gives.
+pub fn lower_batch(
+    batch: &mut [Function],
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+    reports: &mut [Report],
+) {
+    run_on_batch(passes::LOWER, batch, symbols, model, options, reports);
+}
+
+/// A function on its way through the steps.
+type Job<'a> = (&'a mut Function, Context<'a>);
+
+fn run_on_batch(
+    steps: &[Step],
+    batch: &mut [Function],
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+    reports: &mut [Report],
+) {
+    let job = |(func, report)| {
+        let func: &mut Function = func;
+        let cx = Context::new(func.symbol, symbols, model, options, report);
+        (func, cx)
+    };
+    run_steps(steps, &mut batch.iter_mut().zip(reports).map(job).collect::<Vec<_>>(), Members::MAX);
+}
+
+/// Runs steps on some of the functions, and gives those that any step changed.
+fn run_steps(steps: &[Step], jobs: &mut [Job], members: Members) -> Members {
+    let mut changed = 0;
     for step in steps {
-        let (first, further): (bool, &[Step]) = match step {
-            Run(pass) => (run_pass(&pass.info, func, cx, pass.run) != Changed::Nothing, &[]),
-            Then(pass, further) => (run_pass(&pass.info, func, cx, pass.run) != Changed::Nothing, further),
-            ThenIfAny(steps, further) => (run_steps(steps, func, cx), further),
-            All(steps) => (run_steps(steps, func, cx), &[]),
+        let (first, further): (Members, &[Step]) = match step {
+            Run(pass) => (run_on_members(pass, jobs, members), &[]),
+            Then(pass, further) => (run_on_members(pass, jobs, members), further),
+            ThenIfAny(steps, further) => (run_steps(steps, jobs, members), further),
+            All(steps) => (run_steps(steps, jobs, members), &[]),
         };
-        if first {
-            changed = true;
-            run_steps(further, func, cx);
+        if first != 0 {
+            changed |= first;
+            run_steps(further, jobs, first);
         }
+    }
+    changed
+}
+
+fn run_on_members(pass: &Pass, jobs: &mut [Job], members: Members) -> Members {
+    let mut changed = 0;
+    for (index, (func, cx)) in jobs.iter_mut().enumerate().filter(|(index, _)| members >> index & 1 != 0) {
+        changed |= Members::from(run_pass(&pass.info, func, cx, pass.run) != Changed::Nothing) << index;
     }
     changed
 }

@@ -5,7 +5,7 @@ mod prediction;
 
 use std::time::Instant;
 
-use hemi_backends::{CompiledFunction, Product};
+use hemi_backends::{CompiledFunction, Generated, Product};
 use hemi_microarch::Arch;
 pub use prediction::Prediction;
 
@@ -21,8 +21,6 @@ pub struct Compiler {
     pub(crate) options: Options,
     report: Report,
 }
-
-type Generated = std::result::Result<CompiledFunction, hemi_backends::Error>;
 
 fn into_text(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).expect("the back end wrote text")
@@ -152,8 +150,8 @@ impl Compiler {
         if model.has_workgroups() {
             hemi_opt::make_entry_points(&mut module, options, &mut notes)?;
         }
-        hemi_opt::for_each_function(&mut module, options, &mut notes, |func, symbols, notes| {
-            hemi_opt::lower(func, symbols, model, options, notes);
+        hemi_opt::for_each_batch(&mut module, options, &mut notes, |batch, symbols, notes| {
+            hemi_opt::lower_batch(batch, symbols, model, options, notes);
         });
         self.report.absorb(notes, &module);
         let start = Instant::now();
@@ -230,28 +228,33 @@ impl Compiler {
             remarks,
         };
 
-        hemi_opt::for_each_function(module, &self.options.passes, notes, |func, symbols, notes| {
-            self.generate(func, symbols, &backend, notes)
-        })
+        let batches =
+            hemi_opt::for_each_batch(module, &self.options.passes, notes, |batch, symbols, notes| {
+                self.generate(batch, symbols, &backend, notes)
+            });
+        batches.into_iter().flatten().collect()
     }
 
     fn generate(
         &self,
-        func: &mut hemi_ir::Function,
+        batch: &mut [hemi_ir::Function],
         symbols: &hemi_ir::Symbols,
         backend: &hemi_backends::Options,
-        notes: &mut hemi_opt::Report,
-    ) -> Generated {
+        notes: &mut [hemi_opt::Report],
+    ) -> Vec<Generated> {
         let model = &self.target.model().0;
-        hemi_opt::lower(func, symbols, model, &self.options.passes, notes);
+        hemi_opt::lower_batch(batch, symbols, model, &self.options.passes, notes);
         let start = self.options.passes.time_passes.then(Instant::now);
-        let mut compiled = hemi_backends::compile_function(func, symbols, model, backend);
-        start.into_iter().for_each(|start| notes.add_time("generate", start.elapsed()));
-        for remark in compiled.iter_mut().flat_map(|compiled| compiled.remarks.drain(..)) {
-            let kind = if remark.applied { RemarkKind::Applied } else { RemarkKind::Declined };
-            let (pass, loc, message) = (remark.pass, remark.loc, remark.message);
-            notes.remarks.push(hemi_opt::Remark { pass, function: func.symbol, loc, kind, message });
+        let mut generated = hemi_backends::compile_functions(batch, symbols, model, backend);
+        start.into_iter().for_each(|start| notes[0].add_time("generate", start.elapsed()));
+        for (compiled, notes) in generated.iter_mut().zip(notes) {
+            let Ok(compiled) = compiled else { continue };
+            for remark in compiled.remarks.drain(..) {
+                let kind = if remark.applied { RemarkKind::Applied } else { RemarkKind::Declined };
+                let (pass, loc, message) = (remark.pass, remark.loc, remark.message);
+                notes.remarks.push(hemi_opt::Remark { pass, function: compiled.symbol, loc, kind, message });
+            }
         }
-        compiled
+        generated
     }
 }

@@ -43,7 +43,7 @@ use self::frame::{Area, Frame, FrameNeeds};
 use self::layout::Flow;
 use self::select::Selector;
 use crate::compiled::PlacedVariable;
-use crate::{CompiledFunction, Error, Options, Remark};
+use crate::{Error, Generated, Options, Remark};
 
 /// An instruction set, as the shared steps see it.
 ///
@@ -83,6 +83,10 @@ pub(crate) trait Target: Sized {
         unreachable!("the convention passes {from} and {to} in their own registers")
     }
 
+    /// Refuses a function that is legal, but that the core cannot run.
+    fn check(_: &Function, _: &Symbols, _: &Model) -> Result<(), Error> {
+        Ok(())
+    }
     /// The state before the first instruction.
     fn state(model: &Model) -> Self::State;
     /// The registers that hold values of a legal type.
@@ -169,17 +173,45 @@ impl Remarks {
     }
 }
 
-/// Compiles a function for a target.
+/// Compiles functions for a target. Each step takes them all, while its code is in the processor's caches.
 pub(crate) fn compile<T: Target>(
+    functions: &[Function],
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+) -> Vec<Generated> {
+    let mut selected: Vec<_> =
+        functions.iter().map(|func| select::<T>(func, symbols, model, options)).collect();
+    for Selected { code, registers, remarks } in selected.iter_mut().flatten() {
+        constants::place(code, registers);
+        if options.schedule {
+            schedule::schedule(code, model, registers, remarks);
+        }
+        T::arrange(code);
+    }
+    let allocate = |each: Selected<T>| (allocate::allocate(&each.code, &each.registers), each);
+    let allocated: Vec<_> = selected.into_iter().map(|each| each.map(allocate)).collect();
+    let emit = |(func, each): (_, Result<_, _>)| {
+        let (allocated, selected) = each?;
+        emit(func, selected, &allocated, symbols, model, options)
+    };
+    functions.iter().zip(allocated).map(emit).collect()
+}
+
+/// A function on virtual registers.
+struct Selected<T: Target> {
+    code: Code<T::Inst>,
+    registers: RegisterFile,
+    remarks: Remarks,
+}
+
+fn select<T: Target>(
     func: &Function,
     symbols: &Symbols,
     model: &Model,
     options: &Options,
-) -> Result<CompiledFunction, Error> {
-    let declared = &symbols[func.symbol];
-    let refusal = |cause: &str| Error::new(declared.loc, format!("`{}` {cause}", declared.name()));
-    let mut remarks = Remarks(options.remarks.then(Vec::new));
-
+) -> Result<Selected<T>, Error> {
+    T::check(func, symbols, model)?;
     let returns_twice = twice::has_such_call(func);
     let in_slots = returns_twice.then(|| twice::with_values_in_slots(func));
     let mut code =
@@ -187,22 +219,32 @@ pub(crate) fn compile<T: Target>(
     prune::remove_dead_insts(&mut code);
     carried::sink_updates(&mut code);
     T::refine(&mut code);
-    let registers = T::registers(model, &code.needs);
-    constants::place(&mut code, &registers);
-    if options.schedule {
-        schedule::schedule(&mut code, model, &registers, &mut remarks);
-    }
-    T::arrange(&mut code);
-    let allocated = allocate::allocate(&code, &registers);
-    let frame = Frame::new(&code, &allocated, &registers)
+    Ok(Selected {
+        registers: T::registers(model, &code.needs),
+        code,
+        remarks: Remarks(options.remarks.then(Vec::new)),
+    })
+}
+
+fn emit<T: Target>(
+    func: &Function,
+    Selected { code, registers, mut remarks }: Selected<T>,
+    allocated: &Allocated,
+    symbols: &Symbols,
+    model: &Model,
+    options: &Options,
+) -> Generated {
+    let declared = &symbols[func.symbol];
+    let refusal = |cause: &str| Error::new(declared.loc, format!("`{}` {cause}", declared.name()));
+    let frame = Frame::new(&code, allocated, &registers)
         .ok_or_else(|| refusal("needs a stack frame of 1 GiB or more"))?;
 
-    let mut emitter = T::Emitter::new(&code, &allocated, &frame, model);
+    let mut emitter = T::Emitter::new(&code, allocated, &frame, model);
     if options.debug_info {
         emitter.assembler().record_lines(declared.loc);
     }
     let alignment = options.align_loops.then_some(model.core.fetch_alignment);
-    layout::emit::<T>(&code, &allocated, &frame, &mut emitter, alignment, &mut remarks);
+    layout::emit::<T>(&code, allocated, &frame, &mut emitter, alignment, &mut remarks);
     let mut compiled =
         emitter.assembler().finish(func.symbol).ok_or_else(|| refusal("has 128 MiB of code or more"))?;
     for (slot, data) in func.slots.iter().filter(|_| options.debug_info) {

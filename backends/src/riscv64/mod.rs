@@ -58,10 +58,10 @@ use crate::machine::link_frame::FrameRoles;
 use crate::machine::select::Selector;
 use crate::machine::{self, Target};
 use crate::output::object::Elf;
-use crate::{Backend, CompiledFunction, Error, Field, Options, RelocationKind};
+use crate::{Backend, Error, Field, RelocationKind};
 
 pub(crate) static BACKEND: Backend = Backend {
-    compile,
+    compile: machine::compile::<Riscv>,
     elf: Elf {
         architecture: object::Architecture::Riscv64,
         address: elf::R_RISCV_64,
@@ -100,13 +100,8 @@ static ROLES: FrameRoles = FrameRoles {
 /// A small frame may be set up after the entry, where `t0` may be in use. None of its steps needs a scratch register.
 static SMALL_FRAME_ROLES: FrameRoles = FrameRoles { bottom: SCRATCH, ..ROLES };
 
-/// Refuses what the core cannot do, and compiles the rest.
-fn compile(
-    func: &Function,
-    symbols: &Symbols,
-    model: &Model,
-    options: &Options,
-) -> Result<CompiledFunction, Error> {
+/// Refuses what the core cannot do.
+fn check(func: &Function, symbols: &Symbols, model: &Model) -> Result<(), Error> {
     let refuse = |loc, cause: &str| Err(Error::new(loc, format!("{} {cause}", model.name)));
     let (is_packed, start) = (model.has(Feature::Xaifet), symbols[func.symbol].loc);
     if model.has(Feature::Rv32) {
@@ -129,7 +124,7 @@ fn compile(
         };
         return refuse(func.loc(inst), cause);
     }
-    machine::compile::<Riscv>(func, symbols, model, options)
+    Ok(())
 }
 
 pub(crate) struct Riscv;
@@ -213,6 +208,10 @@ impl Target for Riscv {
 
     fn transfer(s: &mut Select, reg: Reg, from: Type, to: Type) -> Reg {
         s.move_bits(reg, from, to)
+    }
+
+    fn check(func: &Function, symbols: &Symbols, model: &Model) -> Result<(), Error> {
+        check(func, symbols, model)
     }
 
     fn state(_: &Model) -> State {
