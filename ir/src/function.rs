@@ -40,6 +40,8 @@ entity_impl!(Slot, "slot");
 
 /// Most blocks have no more instructions than these.
 const USUAL_BLOCK: usize = 10;
+/// Most functions have no more constants than these.
+const USUAL_CONSTANTS: usize = 14;
 
 /// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
@@ -386,15 +388,17 @@ impl Function {
     /// Puts an instruction that is in no block at the end of this one, before any terminator.
     #[inline]
     pub fn append(&mut self, block: Block, inst: Inst) {
-        let position = self.body(block).len();
         self.insts[inst].block = block;
-        match &mut self.blocks[block].insts {
-            insts if insts.capacity() == 0 => {
-                insts.reserve_exact(USUAL_BLOCK);
-                insts.push(inst);
+        let insts = &mut self.blocks[block].insts;
+        if insts.len() == insts.capacity() {
+            insts.reserve_exact((3 * insts.len()).clamp(USUAL_BLOCK, insts.len().max(64)));
+        }
+        match insts.last_mut() {
+            Some(last) if self.insts[*last].data.opcode.is_terminator() => {
+                let terminator = std::mem::replace(last, inst);
+                insts.push(terminator);
             }
-            insts if position == insts.len() => insts.push(inst),
-            insts => insts.insert(position, inst),
+            _ => insts.push(inst),
         }
     }
 
@@ -544,6 +548,10 @@ impl Function {
     }
 
     fn intern_constant(&mut self, ty: Type, constant: Constant) -> Value {
+        if self.constants.is_empty() {
+            self.constants.reserve(USUAL_CONSTANTS);
+            self.constant_values.reserve(USUAL_CONSTANTS);
+        }
         *self.constant_values.entry((ty, constant)).or_insert_with_key(|(_, constant)| {
             self.constants.push(constant.clone());
             self.values.push(ValueNode { ty, def: ValueDef::Constant(self.constants.len() as u32 - 1) })
@@ -640,6 +648,9 @@ impl Function {
         let Function { layout, blocks, insts, values, .. } = self;
         let mut rewrite = |value: &mut Value| {
             let first = *value;
+            if !matches!(values[first].def, ValueDef::Alias(_)) {
+                return;
+            }
             while let ValueDef::Alias(target) = values[*value].def {
                 *value = target;
             }

@@ -48,3 +48,10 @@ pub use module::{
 pub use opcode::{Domain, Form, ImmKind, Opcode};
 pub use signature::{Extension, Param, Passing, Signature};
 pub use types::{Scalar, Type, sign_extend};
+
+/// A map with a default value for each of so many keys. Filling an empty one would grow it key by key.
+pub fn sized_map<K: EntityRef, V: Clone + Default>(keys: usize) -> SecondaryMap<K, V> {
+    let mut map = SecondaryMap::new();
+    map.resize(keys);
+    map
+}

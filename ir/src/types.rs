@@ -28,8 +28,11 @@ pub enum Scalar {
 
 /// The type of a value: a scalar, or a vector of 2 to [`Type::MAX_LANES`] lanes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(C, align(4))]
 pub struct Type {
     scalar: Scalar,
+    /// It follows from `scalar`, but every pass asks for it all the time.
+    lane_bits: u8,
     lanes: u16,
 }
 
@@ -69,7 +72,16 @@ impl Type {
     const INTEGERS: [Type; 5] = [Type::I8, Type::I16, Type::I32, Type::I64, Type::I128];
 
     const fn of(scalar: Scalar) -> Type {
-        Type { scalar, lanes: 1 }
+        let lane_bits = match scalar {
+            Scalar::Bool => 1,
+            Scalar::I8 => 8,
+            Scalar::I16 => 16,
+            Scalar::I32 => 32,
+            Scalar::I64 | Scalar::Ptr => 64,
+            Scalar::I128 => 128,
+            Scalar::Float(kind) => kind.bytes() as u8 * 8,
+        };
+        Type { scalar, lane_bits, lanes: 1 }
     }
 
     /// The scalar type of a float format.
@@ -78,6 +90,7 @@ impl Type {
     }
 
     /// The integer type of this width: 8, 16, 32, 64 or 128.
+    #[inline]
     pub fn int(bits: u32) -> Option<Type> {
         Type::INTEGERS.into_iter().find(|ty| ty.lane_bits() == bits)
     }
@@ -109,7 +122,7 @@ impl Type {
     /// The type of one lane.
     #[inline]
     pub const fn lane(self) -> Type {
-        Type::of(self.scalar)
+        Type { lanes: 1, ..self }
     }
 
     /// The number of lanes: 1 for a scalar.
@@ -122,7 +135,7 @@ impl Type {
     #[inline]
     pub const fn try_with_lanes(self, lanes: usize) -> Option<Type> {
         match lanes {
-            1..=Type::MAX_LANES => Some(Type { scalar: self.scalar, lanes: lanes as u16 }),
+            1..=Type::MAX_LANES => Some(Type { lanes: lanes as u16, ..self }),
             _ => None,
         }
     }
@@ -140,7 +153,7 @@ impl Type {
     /// The same lane count with the lane type of `other`.
     #[inline]
     pub const fn with_lane(self, other: Type) -> Type {
-        Type { scalar: other.scalar, lanes: self.lanes }
+        Type { lanes: self.lanes, ..other }
     }
 
     /// The `bool` type with as many lanes.
@@ -150,6 +163,7 @@ impl Type {
     }
 
     /// The integer type with as many lanes, each as wide. A `bool` lane gives `i8`.
+    #[inline]
     pub fn as_int(self) -> Type {
         self.with_lane(Type::int(self.lane_bits()).unwrap_or(Type::I8))
     }
@@ -157,15 +171,7 @@ impl Type {
     /// The bits that a lane takes: 1 for `bool`, and a whole byte for fp4.
     #[inline]
     pub const fn lane_bits(self) -> u32 {
-        match self.scalar {
-            Scalar::Bool => 1,
-            Scalar::I8 => 8,
-            Scalar::I16 => 16,
-            Scalar::I32 => 32,
-            Scalar::I64 | Scalar::Ptr => 64,
-            Scalar::I128 => 128,
-            Scalar::Float(kind) => kind.bytes() * 8,
-        }
+        self.lane_bits as u32
     }
 
     /// The bits of all lanes.

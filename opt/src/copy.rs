@@ -61,9 +61,12 @@ impl<'a> Copier<'a> {
         let source = self.source.unwrap_or(to);
         let (mut data, loc, results) =
             (source[original].clone(), source.loc(original), source.results(original));
-        let types: SmallVec<[Type; 2]> = results.clone().map(|result| source.ty(result)).collect();
+        let types: SmallVec<[Type; 2]> = match results.len() {
+            1 => SmallVec::from_buf_and_len([source.ty(source.result(original)); 2], 1),
+            _ => results.clone().map(|result| source.ty(result)).collect(),
+        };
         data.args.iter_mut().for_each(|arg| *arg = self.value(to, *arg));
-        let copy = to.append_new(block, data, types, loc);
+        let copy = to.append_new(block, data, types.iter().copied(), loc);
         results.zip(to.results(copy)).for_each(|(original, copy)| self.bind(to, original, copy));
         copy
     }
@@ -116,7 +119,7 @@ impl<'a> Copier<'a> {
 /// to where control goes on. Returns the results. Locations are copied unchanged.
 pub(crate) fn splice(at: &mut Cursor, callee: &Function, args: &[Value]) -> Values {
     let mut copier = Copier::from(callee);
-    copier.values.reserve(callee.inst_capacity().min(256));
+    copier.values.reserve(callee.value_capacity().min(256));
     let entry = callee.entry();
     callee.params(entry).iter().zip(args).for_each(|(&param, &arg)| copier.set(param, arg));
     let is_return =

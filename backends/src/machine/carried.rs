@@ -9,6 +9,7 @@
 //! ```
 
 use hemi_ir::SecondaryMap;
+use smallvec::SmallVec;
 
 use super::code::{BlockId, Code, Op, Reg, Traits};
 
@@ -37,7 +38,7 @@ pub(super) fn sink_updates<I>(code: &mut Code<I>) {
     if code.loops.is_empty() {
         return;
     }
-    let mut positions: SecondaryMap<Reg, Positions> = SecondaryMap::with_capacity(code.regs.len());
+    let mut positions: SecondaryMap<Reg, Positions> = hemi_ir::sized_map(code.regs.len());
     for block in code.order.clone() {
         let insts = &code.blocks[block].insts;
         if insts.len() < 3 || passed_on(code, block).next().is_none() {
@@ -52,8 +53,8 @@ pub(super) fn sink_updates<I>(code: &mut Code<I>) {
             code.defs(inst).for_each(|reg| positions[reg].def = position);
         }
 
-        // Each instruction has an even key; one that sinks takes the odd key after its new predecessor.
-        let mut keyed: Vec<_> = insts.iter().zip(1..).map(|(&inst, position)| (2 * position, inst)).collect();
+        // The position of each update that sinks, and that of its new predecessor.
+        let mut sunk = SmallVec::<[(usize, usize); 8]>::new();
         for (new, old) in passed_on(code, block) {
             let (def, mut after) = (positions[new].def as usize, positions[old].last_use as usize);
             if def == 0 || after <= def {
@@ -72,12 +73,17 @@ pub(super) fn sink_updates<I>(code: &mut Code<I>) {
                 };
             let free = harmless.contains(code.insts[update].traits) && !code.has(insts[def], Traits::GLUED);
             if after < insts.len() && unread && free && code.defs(update).count() == 1 {
-                keyed[def - 1].0 = 2 * after + 1;
+                sunk.push((def, after));
             }
         }
         for &inst in insts {
             code.operands(inst).iter().for_each(|operand| positions[operand.reg] = Positions::default());
         }
+        if sunk.is_empty() {
+            continue;
+        }
+        let mut keyed: Vec<_> = insts.iter().zip(1..).map(|(&inst, position)| (2 * position, inst)).collect();
+        sunk.into_iter().for_each(|(def, after)| keyed[def - 1].0 = 2 * after + 1);
         keyed.sort_by_key(|&(key, _)| key);
         code.blocks[block].insts = keyed.into_iter().map(|(_, inst)| inst).collect();
     }

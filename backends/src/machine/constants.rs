@@ -25,7 +25,7 @@ pub(super) fn place<I: Clone>(code: &mut Code<I>, registers: &RegisterFile) {
             inner.blocks.clone().for_each(|position| make_before_branch(code, &inner, position));
         }
     }
-    let mut copies = SecondaryMap::new();
+    let mut copies = hemi_ir::sized_map(code.regs.len());
     let mut clock = 0;
     for position in 0..code.order.len() {
         place_in_block(code, code.order[position], &mut copies, &mut clock);
@@ -126,6 +126,7 @@ fn make_before_branch<I: Clone>(code: &mut Code<I>, inner: &Loop, position: usiz
 /// A value counts from its definition to its last use, and throughout if it comes from outside.
 fn pressure<I>(code: &Code<I>, blocks: &[BlockId]) -> [u32; 3] {
     let mut spans: FxHashMap<Reg, (usize, usize)> = FxHashMap::default();
+    spans.reserve(blocks.iter().map(|&block| 2 * code.blocks[block].insts.len()).sum());
     let mut clock = 0;
     let read = |spans: &mut FxHashMap<_, (usize, usize)>, reg, clock| {
         let span = spans.entry(reg).or_insert((0, usize::MAX));
@@ -161,10 +162,17 @@ fn place_in_block<I: Clone>(
     copies: &mut SecondaryMap<Reg, (usize, usize)>,
     clock: &mut usize,
 ) {
+    let is_constant = |reg: Reg| code.regs[reg].recipe.is_some();
+    let operands = code.blocks[block].insts.iter().flat_map(|&inst| code.operands(inst));
+    *clock += REUSE_DISTANCE;
+    if !operands.map(|operand| operand.reg).any(is_constant)
+        && !code.blocks[block].args.iter().copied().any(is_constant)
+    {
+        return;
+    }
     let old = std::mem::take(&mut code.blocks[block].insts);
     let mut insts = Vec::with_capacity(old.len() + 4);
     let mut run_start = 0;
-    *clock += REUSE_DISTANCE;
     for &inst in &old {
         *clock += 1;
         if !code.has(inst, Traits::GLUED) {

@@ -5,6 +5,7 @@
 //! return pays for no prologue.
 
 use hemi_ir::{EntityRef, EntitySet, Function, SecondaryMap, Slot};
+use smallvec::SmallVec;
 
 use super::allocate::{Allocated, Location, RegisterFile, Step};
 use super::code::{BlockId, Code, Traits};
@@ -175,7 +176,7 @@ fn place_prologues<I>(
     if needy.contains(entry) {
         return at_entry();
     }
-    let mut predecessors = vec![Vec::new(); code.blocks.len()];
+    let mut predecessors = vec![SmallVec::<[BlockId; 4]>::new(); code.blocks.len()];
     for &block in &code.order {
         code.blocks[block].successors.iter().for_each(|next| predecessors[next.index()].push(block));
     }
@@ -188,7 +189,8 @@ fn place_prologues<I>(
                 .extend(predecessors[block.index()].iter().filter(|_| predecessors[block.index()].len() > 1));
         }
     }
-    let frameless = set_of(code.order.iter().copied().filter(|&block| !framed.contains(block)));
+    let mut frameless = EntitySet::with_capacity(code.blocks.len());
+    frameless.extend(code.order.iter().copied().filter(|&block| !framed.contains(block)));
     let follows_frameless =
         |block: &BlockId| predecessors[block.index()].iter().any(|&p| frameless.contains(p));
     let prologues: Vec<_> = framed.iter().filter(follows_frameless).collect();

@@ -116,7 +116,7 @@ pub(super) fn emit<'a, T: Target>(
     alignment: Option<u32>,
     remarks: &mut Remarks,
 ) {
-    let mut layout = Layout { code, allocated, frame, destinations: SecondaryMap::new() };
+    let mut layout = Layout { code, allocated, frame, destinations: hemi_ir::sized_map(code.blocks.len()) };
     layout.skip_empty_blocks();
     let mut order = code.order.clone();
     for each in &code.loops {

@@ -17,7 +17,7 @@ impl BlockOrder {
         let cfg = Cfg::new(func);
         let loops = Loops::new(&cfg, &Dominators::new(&cfg));
         let mut blocks = Vec::with_capacity(cfg.rpo().len());
-        let mut positions = SecondaryMap::with_capacity(func.block_capacity());
+        let mut positions = hemi_ir::sized_map(func.block_capacity());
         let mut open = vec![(None, cfg.rpo().iter())];
         while let Some((current, rest)) = open.last_mut() {
             let Some(&block) = rest.next() else {

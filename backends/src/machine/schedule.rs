@@ -95,7 +95,7 @@ pub(super) fn schedule<I>(
         .rev()
         .for_each(|each| loop_starts[each.blocks.clone()].fill(Some(each.blocks.start as u32)));
     let limits = Bank::ALL.map(|bank| registers.count(bank) as i32 - SPARE_REGISTERS);
-    let regs = SecondaryMap::with_capacity(code.regs.len());
+    let regs = hemi_ir::sized_map(code.regs.len());
     let mut scheduler = Scheduler { code, model, limits, regs, loop_start: 0, live: [0; 3] };
     for block in code.order.iter().map(|&block| &code.blocks[block]) {
         let uses = block.insts.iter().flat_map(|&inst| code.uses(inst)).chain(block.args.iter().copied());

@@ -6,8 +6,8 @@
 //! A load is folded only where memory cannot have changed since it.
 
 use hemi_ir::{
-    Block, Edge, Effects, EntityRef, Form, Function, Inst, Loc, Opcode, Passing, SecondaryMap, Symbols, Type,
-    Value, ValueDef,
+    Block, Edge, Effects, EntityRef, Form, Function, Inst, Loc, Opcode, Passing, PrimaryMap, SecondaryMap,
+    Symbols, Type, Value, ValueDef,
 };
 use hemi_microarch::{Class, Model, Shape};
 use smallvec::SmallVec;
@@ -56,7 +56,7 @@ pub(crate) struct Selector<'a, T: Target> {
     pub(super) epoch: u32,
     /// The epoch in which each load ran.
     pub(super) load_epochs: Vec<u32>,
-    places: SecondaryMap<BlockId, Place>,
+    places: PrimaryMap<BlockId, Place>,
     /// The blocks that the entry reaches by one path, with no call.
     early: SmallVec<[Block; MAX_EARLY_BLOCKS]>,
     /// For each loop's header, the block that enters the loop.
@@ -92,9 +92,9 @@ pub(super) fn select<T: Target>(
         regs: vec![None; func.value_capacity()],
         epoch: 0,
         load_epochs: vec![0; func.inst_capacity()],
-        places: SecondaryMap::with_capacity(3 * order.blocks.len()),
+        places: PrimaryMap::with_capacity(3 * order.blocks.len()),
         early: SmallVec::new(),
-        preheaders: SecondaryMap::new(),
+        preheaders: hemi_ir::sized_map(func.block_capacity()),
     };
     selector.create_blocks();
     order.blocks.iter().try_for_each(|&block| selector.select_block(block))?;
@@ -150,13 +150,13 @@ impl<T: Target> Selector<'_, T> {
 
     fn new_block(&mut self, place: Place, cold: bool) -> BlockId {
         let id = self.code.blocks.push(code::Block { cold, ..code::Block::default() });
-        self.places[id] = place;
+        self.places.push(place);
         id
     }
 
     fn create_blocks(&mut self) {
         let (func, order) = (self.func, self.order);
-        self.code.blocks.reserve(2 * order.blocks.len());
+        self.code.blocks.reserve(3 * order.blocks.len());
         for &block in &order.blocks {
             let id = self.new_block((order.positions[block], RANK_OWN), order.cold.contains(block));
             for &param in func.params(block).iter().filter(|_| block != func.entry()) {

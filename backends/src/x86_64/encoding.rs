@@ -27,7 +27,13 @@ pub(super) struct Row {
     first: Option<Bank>,
     /// The size of its last integer operand, where the size of the operation leaves a choice.
     integer: Option<u8>,
-    encodings: OnceLock<Vec<Encoding>>,
+    encodings: OnceLock<Encodings>,
+}
+
+struct Encodings {
+    all: Vec<Encoding>,
+    /// Where those of each size start, by the number of bits in that size.
+    starts: [u8; 9],
 }
 
 /// The forms of a mnemonic. They are chained once, as a search of all codes for each row would delay a first compilation.
@@ -82,6 +88,10 @@ impl Row {
 
     /// Its encodings, with those of each size adjacent and the shorter prefixes first.
     pub(super) fn encodings(&self) -> &[Encoding] {
+        &self.table().all
+    }
+
+    fn table(&self) -> &Encodings {
         self.encodings.get_or_init(|| {
             let mut codes: Vec<Code> = self.mnemonics.iter().flat_map(|&each| codes_of(each)).collect();
             codes.sort_unstable();
@@ -92,15 +102,16 @@ impl Row {
                     all.iter().find(|other| other.extends(&all[index])).map(|other| other.code);
             }
             all.sort_by_key(|each| (each.size, each.prefix));
-            all
+            let start = |bits: usize| all.partition_point(|each| u32::from(each.size) < 1 << bits >> 1) as u8;
+            Encodings { starts: std::array::from_fn(start), all }
         })
     }
 
     /// Those of its encodings that have one [`Encoding::size`].
     pub(super) fn of_size(&self, size: u32) -> &[Encoding] {
-        let all = self.encodings();
-        let rest = &all[all.partition_point(|each| u32::from(each.size) < size)..];
-        &rest[..rest.iter().take_while(|each| u32::from(each.size) == size).count()]
+        debug_assert!(size == 0 || size.is_power_of_two());
+        let (Encodings { all, starts }, bits) = (self.table(), (u32::BITS - size.leading_zeros()) as usize);
+        &all[starts[bits].into()..starts[bits + 1].into()]
     }
 
     fn admits(&self, encoding: &Encoding) -> bool {

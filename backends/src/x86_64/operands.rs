@@ -237,7 +237,8 @@ impl Select<'_> {
         }
     }
 
-    fn describe(&self, arg: Arg) -> Source {
+    #[inline(always)]
+    fn describe(&self, arg: Arg, may_be_overwritten: bool) -> Source {
         let plain = Source { arg, ..Source::NONE };
         match arg {
             Arg::Value(value) => Source {
@@ -245,7 +246,7 @@ impl Select<'_> {
                 immediate: self.integer(value),
                 load: self.foldable_load(value),
                 broadcast: self.has(Feature::Avx512f).then(|| self.broadcast_load(value)).flatten(),
-                overwrite: self.overwrite(value),
+                overwrite: if may_be_overwritten { self.overwrite(value) } else { Overwrite::Dying },
                 ..plain
             },
             Arg::Reg(reg) => {
@@ -260,13 +261,17 @@ impl Select<'_> {
 
     pub(super) fn choose(&self, request: &Request) -> Option<Choice> {
         let (row, count) = (request.row, request.args.len());
-        let mut sources = [Source::NONE; 4];
-        sources.iter_mut().zip(&request.args).for_each(|(source, &arg)| *source = self.describe(arg));
-        let mut best: Option<Choice> = None;
         let encodings = row.of_size(request.size);
         let usable = |each: &&Encoding| {
             each.is_available(self.state.features) && (each.maskable || request.mask.is_none())
         };
+        let overwrites =
+            request.has_result && encodings.iter().filter(usable).any(|each| each.kinds.len() == count);
+        let mut sources = [Source::NONE; 4];
+        for (index, &arg) in request.args.iter().enumerate() {
+            sources[index] = self.describe(arg, overwrites && index <= usize::from(row.commutes));
+        }
+        let mut best: Option<Choice> = None;
         for is_swapped in [false, true].into_iter().take(1 + usize::from(row.commutes && count == 2)) {
             // With a register for each source and one for the result, their order is of no account.
             let in_registers =

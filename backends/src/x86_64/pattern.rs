@@ -13,9 +13,12 @@ impl Pattern {
     /// The shuffle of `size` bytes whose lanes of `lane_bytes` are what `pick` gives for their indices.
     pub(super) fn new(size: u32, lane_bytes: u32, pick: impl Fn(usize) -> Option<usize>) -> Pattern {
         let lane = lane_bytes as usize;
-        Pattern(
-            (0..size as usize).map(|byte| Some((pick(byte / lane)? * lane + byte % lane) as u8)).collect(),
-        )
+        let mut picks = Picks::from_elem(None, size as usize);
+        for (index, bytes) in picks.chunks_mut(lane).enumerate() {
+            let Some(from) = pick(index) else { continue };
+            bytes.iter_mut().zip(from * lane..).for_each(|(byte, from)| *byte = Some(from as u8));
+        }
+        Pattern(picks)
     }
 
     pub(super) fn size(&self) -> u32 {

@@ -18,10 +18,16 @@ pub struct Pred {
 #[derive(Clone, Debug)]
 pub struct Cfg {
     rpo: Vec<Block>,
-    positions: Vec<u32>,
-    /// The edges into block `b` are `preds[pred_starts[b]..pred_starts[b + 1]]`.
+    /// One for each block, and one more to end the last block's edges.
+    nodes: Vec<Node>,
     preds: Vec<Pred>,
-    pred_starts: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    position: u32,
+    /// Where the edges into the block start in `preds`. They end where those of the next block start.
+    first_pred: u32,
 }
 
 const UNREACHED: u32 = u32::MAX;
@@ -29,45 +35,42 @@ const UNREACHED: u32 = u32::MAX;
 impl Cfg {
     /// Analyses a function.
     pub fn new(func: &Function) -> Cfg {
-        let mut positions = vec![UNREACHED; func.block_capacity()];
+        let mut nodes = vec![Node { position: UNREACHED, first_pred: 0 }; func.block_capacity() + 1];
         let mut rpo = Vec::with_capacity(func.blocks().len());
         let mut stack = SmallVec::<[_; 32]>::new();
-        stack.push((func.entry(), func.edges(func.entry()).iter()));
-        positions[func.entry().index()] = 0;
-        while let Some((block, edges)) = stack.last_mut() {
+        let (mut block, mut edges) = (func.entry(), func.edges(func.entry()).iter());
+        loop {
             // Walking the edges backwards puts the first edge's target first in the result.
-            match edges.next_back() {
-                Some(edge) if positions[edge.target.index()] == UNREACHED => {
-                    positions[edge.target.index()] = 0;
-                    stack.push((edge.target, func.edges(edge.target).iter()));
+            if let Some(edge) = edges.next_back() {
+                let count = &mut nodes[edge.target.index()].first_pred;
+                *count += 1;
+                if *count == 1 && edge.target != func.entry() {
+                    stack.push((block, edges));
+                    (block, edges) = (edge.target, func.edges(edge.target).iter());
                 }
-                Some(_) => {}
-                None => {
-                    rpo.push(*block);
-                    stack.pop();
-                }
+            } else {
+                rpo.push(block);
+                let Some(outer) = stack.pop() else { break };
+                (block, edges) = outer;
             }
         }
         rpo.reverse();
 
-        let mut pred_starts = vec![0; func.block_capacity() + 1];
-        for (position, &block) in rpo.iter().enumerate() {
-            positions[block.index()] = position as u32;
-            func.successors(block).for_each(|target| pred_starts[target.index()] += 1);
-        }
         let mut total = 0;
-        for start in &mut pred_starts {
-            total += *start;
-            *start = total;
+        for node in &mut nodes {
+            total += node.first_pred;
+            node.first_pred = total;
         }
         let mut preds = vec![Pred { block: func.entry(), edge: 0 }; total as usize];
-        for &block in rpo.iter().rev() {
+        for (position, &block) in rpo.iter().enumerate().rev() {
+            nodes[block.index()].position = position as u32;
             for (edge, to) in func.edges(block).iter().enumerate().rev() {
-                pred_starts[to.target.index()] -= 1;
-                preds[pred_starts[to.target.index()] as usize] = Pred { block, edge };
+                let first = &mut nodes[to.target.index()].first_pred;
+                *first -= 1;
+                preds[*first as usize] = Pred { block, edge };
             }
         }
-        Cfg { rpo, positions, preds, pred_starts }
+        Cfg { rpo, nodes, preds }
     }
 
     /// The reachable blocks in reverse postorder: each comes after those that dominate it.
@@ -78,24 +81,25 @@ impl Cfg {
 
     /// One more than the highest index of any block that it knows of.
     pub(super) fn block_capacity(&self) -> usize {
-        self.positions.len()
+        self.nodes.len() - 1
     }
 
     /// The index of a reachable block in [`Cfg::rpo`].
     #[inline]
     pub fn position(&self, block: Block) -> usize {
-        self.positions[block.index()] as usize
+        self.nodes[block.index()].position as usize
     }
 
     /// Whether a path leads from the entry to the block. Blocks newer than the analysis have none.
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.positions.get(block.index()).is_some_and(|&position| position != UNREACHED)
+        self.nodes.get(block.index()).is_some_and(|node| node.position != UNREACHED)
     }
 
     /// The edges into a block, in the reverse postorder of their sources.
     #[inline]
     pub fn preds(&self, block: Block) -> &[Pred] {
-        &self.preds[self.pred_starts[block.index()] as usize..self.pred_starts[block.index() + 1] as usize]
+        let (end, start) = (self.nodes[block.index() + 1].first_pred, self.nodes[block.index()].first_pred);
+        &self.preds[start as usize..end as usize]
     }
 }

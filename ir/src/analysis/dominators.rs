@@ -35,7 +35,7 @@ impl Dominators {
         }
 
         let mut nodes = vec![Node::default(); cfg.block_capacity()];
-        let mut preorder = rpo.to_vec();
+        let mut preorder = vec![Block::new(0); rpo.len()];
         let mut next_child = Scratch::from_elem(0, rpo.len());
         let (parents, sizes, next_child) = (&parents[..], &sizes[..], &mut next_child[..]);
         for (position, &block) in rpo.iter().enumerate() {

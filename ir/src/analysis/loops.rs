@@ -47,7 +47,9 @@ impl Loops {
                 continue;
             }
             let sources = |block| cfg.preds(block).iter().map(|pred| pred.block);
-            pending.extend(sources(header).filter(|&source| dominators.dominates(header, source)));
+            sources(header)
+                .filter(|&source| dominators.dominates(header, source))
+                .for_each(|source| pending.push(source));
             if pending.is_empty() {
                 continue;
             }
@@ -58,8 +60,11 @@ impl Loops {
                 depth: 1,
                 blocks: SmallVec::new(),
             };
+            if nest.loops.is_empty() {
+                nest.loops.reserve(1 + cfg.position(header) / 3);
+                nest.innermost.resize(cfg.block_capacity());
+            }
             let new = nest.loops.push(data);
-            nest.innermost.resize(cfg.block_capacity());
             nest.innermost[header] = new.into();
             while let Some(block) = pending.pop() {
                 match nest.enclosing(block).last() {

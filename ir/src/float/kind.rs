@@ -42,6 +42,7 @@ macro_rules! formats {
 
         impl Format {
             /// The row of a format.
+            #[inline]
             pub const fn of(kind: FloatKind) -> Format {
                 match kind {
                     $(FloatKind::$kind => Format {
@@ -82,6 +83,7 @@ impl FloatKind {
     }
 
     /// The width of a code: sign, exponent and fraction.
+    #[inline]
     pub const fn bits(self) -> u32 {
         1 + Format::of(self).exponent_bits + Format::of(self).fraction_bits
     }

@@ -86,7 +86,7 @@ impl<'a> Aliases<'a> {
     pub(crate) fn new(func: &Function, cfg: &Cfg, symbols: &'a Symbols) -> Aliases<'a> {
         let mut aliases = Aliases {
             symbols,
-            roots: SecondaryMap::with_capacity(func.value_capacity()),
+            roots: hemi_ir::sized_map(func.value_capacity()),
             escaped: EntitySet::with_capacity(func.value_capacity()),
             private_params: EntitySet::new(),
         };

@@ -94,7 +94,7 @@ impl Estimate {
         let latch = *flow.cfg.preds(header).last().expect("a loop has a back edge");
         let next_values = &func.edges(latch.block)[latch.edge].args;
         let mut kinds = FxHashMap::<Value, Kind>::default();
-        kinds.reserve(blocks.iter().map(|&block| func.insts(block).len()).sum());
+        kinds.reserve(blocks.iter().map(|&block| func.insts(block).len() + func.params(block).len()).sum());
         let mut chains = Values::new();
         let mut estimate = Estimate::default();
         for (&param, &next) in func.params(header).iter().zip(next_values) {
@@ -119,7 +119,7 @@ impl Estimate {
         estimate.concatenated =
             insts.filter(concatenates).flat_map(|&inst| &func[inst].args).copied().collect();
 
-        let mut counted = Vec::new();
+        let mut counted = Vec::with_capacity(kinds.capacity());
         for &block in blocks {
             let share = if flow.dominators.dominates(block, latch.block) { 1.0 } else { 0.5 };
             for (index, &param) in func.params(block).iter().enumerate().filter(|_| block != header) {
@@ -273,7 +273,8 @@ fn latest(kinds: &FxHashMap<Value, Kind>, values: impl Iterator<Item = Value>, l
 fn most_live(func: &Function, insts: &[Inst], live_at_end: &[Value]) -> u32 {
     let needs_register =
         |&value: &Value| is_vector_class(func.ty(value)) && func.as_constant(value).is_none();
-    let mut live: rustc_hash::FxHashSet<Value> = live_at_end.iter().copied().filter(needs_register).collect();
+    let mut live = rustc_hash::FxHashSet::with_capacity_and_hasher(28, Default::default());
+    live.extend(live_at_end.iter().copied().filter(needs_register));
     let mut most = 0;
     // What is live at the top and not handed on is invariant, and so live throughout: the second walk counts it.
     for _ in 0..2 {

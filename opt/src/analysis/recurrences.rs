@@ -79,7 +79,7 @@ pub(crate) struct OutsideUses {
 
 impl OutsideUses {
     pub(crate) fn new(func: &Function, flow: &Flow) -> OutsideUses {
-        let mut depths = SecondaryMap::<Value, Option<u32>>::new();
+        let mut depths = hemi_ir::sized_map::<Value, Option<u32>>(func.value_capacity());
         let mut record = |value: Value, user: Block| {
             let Some(def) = func.def_block(value).filter(|&def| def != user) else { return };
             let shared = flow.loops.enclosing(def).find(|&id| flow.loops.contains(id, user));

@@ -84,8 +84,7 @@ struct Arm {
 
 impl<'a> Cleaner<'a> {
     fn new(func: &'a mut Function, cfg: &Cfg, keeps_preheaders: bool) -> Cleaner<'a> {
-        let mut preds = SecondaryMap::new();
-        preds.resize(func.block_capacity());
+        let mut preds = hemi_ir::sized_map(func.block_capacity());
         let [mut headers, mut preheaders] = [(); 2].map(|()| EntitySet::with_capacity(func.block_capacity()));
         let (mut used_elsewhere, mut decided) =
             (EntitySet::with_capacity(func.value_capacity()), EntitySet::new());

@@ -23,7 +23,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let flow = cx.flow(func);
     edit::drop_unreachable_blocks(func, &flow.cfg);
     let aliases = Aliases::new(func, &flow.cfg, cx.symbols);
-    let mut at_end = SecondaryMap::<Block, Known>::new();
+    let mut at_end = hemi_ir::sized_map::<Block, Known>(func.block_capacity());
     let (mut changed, mut has_new_roots) = (false, false);
     for &block in flow.cfg.rpo() {
         let mut known = known_at_entry(func, &flow, &aliases, block, &at_end);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use hemi_ir::{EntityRef, SecondaryMap};
+use hemi_ir::EntityRef;
 
 use super::moves::{Sequencer, Transfer};
 use super::walk::{Draft, Move, Place, Walk};
@@ -107,7 +107,7 @@ pub(super) fn finish<I>(mut walk: Walk<I>) -> Allocated {
     let mut early_stores = early_stores.into_iter().peekable();
 
     let (mut steps, mut blocks) =
-        (Vec::with_capacity(walk.drafts.items.len()), SecondaryMap::with_capacity(code.blocks.len()));
+        (Vec::with_capacity(walk.drafts.items.len()), hemi_ir::sized_map(code.blocks.len()));
     let (mut sequencer, mut done) = (Sequencer::new(walk.file, area), 0);
     for (position, &block) in code.order.iter().enumerate() {
         let start = steps.len() as u32;

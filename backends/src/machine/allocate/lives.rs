@@ -42,7 +42,7 @@ const UNDEFINED: Use = Use { point: Point::MAX, block: u32::MAX, is_passed: fals
 impl Lives {
     pub(super) fn new<I>(code: &Code<I>, timeline: &Timeline) -> Lives {
         let mut defs = vec![UNDEFINED; code.regs.len()];
-        let mut uses = Vec::with_capacity(timeline.end(code.order.len() - 1) as usize);
+        let mut uses = Vec::with_capacity(timeline.end(code.order.len() - 1) as usize * 3 / 2);
         for (data, block) in code.order.iter().map(|&block| &code.blocks[block]).zip(0..) {
             let (mut point, at) =
                 (timeline.start(block as usize), |point| Use { point, block, is_passed: false });
@@ -59,9 +59,9 @@ impl Lives {
         let mut search = Search {
             timeline,
             marks: vec![u32::MAX; code.order.len()],
-            pending: Vec::new(),
-            found: Vec::new(),
-            entering: Vec::new(),
+            pending: Vec::with_capacity(code.order.len()),
+            found: Vec::with_capacity(code.order.len()),
+            entering: Vec::with_capacity(16 * code.loops.len()),
         };
         let mut spans = Lists::with_capacity(defs.len());
         for (reg, &def) in code.regs.keys().zip(&defs) {
@@ -131,8 +131,12 @@ impl Lives {
         (span.start <= point).then_some(span.end)
     }
 
+    #[inline]
     pub(super) fn is_live(&self, reg: Reg, point: Point) -> bool {
-        self.live_until(reg, point).is_some()
+        match self.spans(reg) {
+            [only] => (only.start <= point) & (point < only.end),
+            _ => self.live_until(reg, point).is_some(),
+        }
     }
 
     /// How many calls a value lives across, and how often they run in all.

@@ -43,7 +43,7 @@ pub(super) struct Timeline {
 impl Timeline {
     pub(super) fn new<I>(code: &Code<I>) -> Timeline {
         let count = code.order.len();
-        let mut positions = SecondaryMap::with_capacity(code.blocks.len());
+        let mut positions = hemi_ir::sized_map(code.blocks.len());
         code.order.iter().zip(0..).for_each(|(&block, position)| positions[block] = position);
         let mut edges = Vec::with_capacity(2 * count);
         for (&block, from) in code.order.iter().zip(0..) {

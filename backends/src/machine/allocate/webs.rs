@@ -6,17 +6,20 @@
 
 use hemi_ir::EntityRef;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::lives::{Lives, Span};
 use super::timeline::{Point, Timeline};
 use super::{RegisterFile, members};
 use crate::machine::code::{Code, Constraint, Reg};
 
+type Spans = SmallVec<[Span; 6]>;
+
 pub(super) struct Webs {
     /// The member that stands for each value's web.
     roots: Vec<Reg>,
     /// The lives of the webs that have several members.
-    joined: FxHashMap<Reg, Vec<Span>>,
+    joined: FxHashMap<Reg, Spans>,
     homes: Vec<Option<u8>>,
     /// The value that each becomes, by overwriting or passing it. It is last in such a chain.
     heirs: Vec<Reg>,
@@ -60,7 +63,7 @@ impl Webs {
     }
 
     pub(super) fn spans<'a>(&'a self, lives: &'a Lives, root: Reg) -> &'a [Span] {
-        self.joined.get(&root).map_or(lives.spans(root), Vec::as_slice)
+        self.joined.get(&root).map_or(lives.spans(root), Spans::as_slice)
     }
 
     fn find(&mut self, mut reg: Reg) -> Reg {
@@ -74,22 +77,29 @@ impl Webs {
     fn join<I>(&mut self, code: &Code<I>, timeline: &Timeline, lives: &Lives) {
         let mut jumps: Vec<usize> =
             (0..code.order.len()).filter(|&block| !code.blocks[code.order[block]].args.is_empty()).collect();
+        self.joined.reserve(jumps.len());
         jumps.sort_by(|&a, &b| timeline.weights[b].total_cmp(&timeline.weights[a]));
         for from in jumps.iter().map(|&block| &code.blocks[code.order[block]]) {
             for (&arg, &param) in from.args.iter().zip(&code.blocks[from.successors[0]].params) {
                 let mut pair = [self.find(arg), self.find(param)];
-                pair.sort_by_key(|&root| self.spans(lives, root).len());
-                let [small, large] = pair.map(|root| self.spans(lives, root));
+                if pair[0] == pair[1] {
+                    continue;
+                }
+                let (mut small, mut large) = (self.spans(lives, pair[0]), self.spans(lives, pair[1]));
+                if small.len() > large.len() {
+                    (small, large, pair) = (large, small, [pair[1], pair[0]]);
+                }
                 let overlaps = |span: &Span| {
                     large
                         .get(large.partition_point(|other| other.end <= span.start))
                         .is_some_and(|other| other.start < span.end)
                 };
-                if pair[0] == pair[1] || small.iter().any(overlaps) {
+                if small.iter().any(overlaps) {
                     continue;
                 }
                 let added = self.joined.remove(&pair[0]);
-                let all = self.joined.entry(pair[1]).or_insert_with(|| lives.spans(pair[1]).to_vec());
+                let all =
+                    self.joined.entry(pair[1]).or_insert_with(|| Spans::from_slice(lives.spans(pair[1])));
                 for &span in added.as_deref().unwrap_or(lives.spans(pair[0])) {
                     insert(all, span);
                 }
@@ -157,10 +167,10 @@ impl Webs {
 
         /// Below this gain, saving one more register for the whole function does not pay.
         const WORTH_SAVING: f32 = 0.5;
-        let mut occupied: [Vec<Vec<Span>>; 3] = Default::default();
+        let mut occupied: [Vec<Spans>; 3] = Default::default();
         for (root, gain, _) in ranked {
             let (bank, spans) = (code.regs[root].bank as usize, self.spans(lives, root));
-            let is_free = |taken: &Vec<Span>| {
+            let is_free = |taken: &Spans| {
                 spans.iter().all(|span| {
                     taken
                         .get(taken.partition_point(|other| other.end <= span.start))
@@ -173,7 +183,7 @@ impl Webs {
                 if gain < WORTH_SAVING {
                     continue;
                 }
-                occupied[bank].push(Vec::new());
+                occupied[bank].push(Spans::new());
             }
             spans.iter().for_each(|&span| insert(&mut occupied[bank][index], span));
             self.homes[root.index()] = Some(number);
@@ -182,7 +192,7 @@ impl Webs {
 }
 
 /// Adds a span to others that it does not overlap, and joins it with those that it touches.
-fn insert(spans: &mut Vec<Span>, span: Span) {
+fn insert(spans: &mut Spans, span: Span) {
     let index = spans.partition_point(|other| other.start < span.start);
     let follows = index > 0 && spans[index - 1].end == span.start;
     match (follows, spans.get(index).is_some_and(|next| next.start == span.end)) {

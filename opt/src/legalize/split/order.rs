@@ -22,6 +22,7 @@ impl Order {
     /// Notes the parts of one value.
     pub fn note(&mut self, func: &Function, parts: &[Value]) {
         const SCALE: usize = 4096;
+        self.ranks.resize(func.inst_capacity());
         for (index, &part) in parts.iter().enumerate().filter(|_| parts.len() > 1) {
             if let Some(inst) = func.def_inst(part).filter(|&inst| self.ranks[inst] == 0) {
                 self.ranks[inst] = (1 + index * SCALE / parts.len()) as Rank;
@@ -34,6 +35,8 @@ impl Order {
         if !std::mem::take(&mut self.has_parts) {
             return;
         }
+        self.ranks.resize(func.inst_capacity());
+        self.stretches.resize(func.inst_capacity());
         let mut insts = func.take_insts(block);
         for stretch in insts.split_mut(|&inst| func[inst].effects().contains(Effects::KEPT)) {
             self.sort(func, stretch);

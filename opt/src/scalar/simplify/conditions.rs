@@ -35,15 +35,20 @@ impl Conditions {
         };
         let block = func.edges(pred.block)[pred.edge].target;
         let truth = pred.edge == 0;
-        let mut pending: SmallVec<[Value; 4]> = [func[end].args[0]].into_iter().collect();
+        if self.truths.is_empty() {
+            self.truths.reserve(func.blocks().len() / 2);
+            self.relations.reserve(func.blocks().len() / 2);
+        }
+        let mut pending = SmallVec::<[Value; 4]>::new();
+        pending.push(func[end].args[0]);
         for _ in 0..MOST_PARTS {
             let Some(condition) = pending.pop() else { break };
             self.truths.insert(condition, (truth, block));
-            pending.extend(
+            if let Some(parts) =
                 func.operands_of::<2>(if truth { Opcode::And } else { Opcode::Or }, condition)
-                    .into_iter()
-                    .flatten(),
-            );
+            {
+                pending.extend(parts);
+            }
             let Some((cond, a, b)) = as_compare(func, condition) else { continue };
             let cond = if truth { cond } else { cond.inverse() };
             for (cond, a, b) in [(cond, a, b), (cond.swapped(), b, a)] {
