@@ -339,6 +339,8 @@ impl Function {
     pub fn reserve(&mut self, insts: usize) {
         self.insts.reserve(insts);
         self.values.reserve(insts + insts / 4);
+        self.blocks.reserve(insts / 12);
+        self.layout.reserve(insts / 12);
     }
 
     /// The instruction that ends the block, once it has one.

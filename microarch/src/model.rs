@@ -175,7 +175,9 @@ impl Model {
     /// Whether one register holds a value of the type.
     #[inline]
     pub fn is_legal_type(&self, ty: Type) -> bool {
-        (self.isa().is_legal_type)(ty, self.features)
+        let fits =
+            || ty.lanes().is_power_of_two() && !ty.is_bool() && (self.isa().holds_vector)(ty, self.features);
+        ty.lane_bits() != 128 && (!ty.is_vector() || fits())
     }
 
     /// Whether the back end selects the shape. The legalizer expands all others.

@@ -123,6 +123,7 @@ impl Shape {
     }
 
     /// An operation whose result has another type than its main operand.
+    #[inline]
     pub fn from_to(opcode: Opcode, operand: Type, result: Type) -> Shape {
         Shape { opcode, operand, result, detail: Detail::None }
     }
@@ -136,15 +137,7 @@ impl Shape {
     pub fn of(func: &Function, inst: Inst) -> Shape {
         use Opcode::*;
         let data = &func[inst];
-        let mut results = func.results(inst);
-        let result = results.next().filter(|_| results.len() == 0).map(|value| func.ty(value));
-        let main = match data.opcode {
-            Load | MaskedLoad | AtomicLoad => None,
-            Store | MaskedStore | AtomicStore | AtomicUpdate | CompareSwap => data.args.get(1),
-            Select | SDot | UDot | USDot => data.args.get(1),
-            _ => data.args.first(),
-        };
-        let operand = main.map(|&arg| func.ty(arg)).or(result).unwrap_or(Type::PTR);
+        let Shape { operand, result, .. } = Shape::without_detail(func, inst);
         let detail = match (data.opcode, &data.imm) {
             (Shl | LShr | AShr | RotL | RotR, _) => match func.def_data(data.args[1]) {
                 Some(count) if count.opcode == Splat => Detail::UniformCount,
@@ -159,7 +152,24 @@ impl Shape {
             (_, Imm::Shuffle(indices)) => Detail::Shuffle(ShuffleKind::of(operand, indices)),
             _ => Detail::None,
         };
-        Shape { opcode: data.opcode, operand, result: result.unwrap_or(operand), detail }
+        Shape { opcode: data.opcode, operand, result, detail }
+    }
+
+    /// The operation and types of an instruction.
+    #[inline]
+    pub fn without_detail(func: &Function, inst: Inst) -> Shape {
+        use Opcode::*;
+        let data = &func[inst];
+        let mut results = func.results(inst);
+        let result = results.next().filter(|_| results.len() == 0).map(|value| func.ty(value));
+        let main = match data.opcode {
+            Load | MaskedLoad | AtomicLoad => usize::MAX,
+            Store | MaskedStore | AtomicStore | AtomicUpdate | CompareSwap => 1,
+            Select | SDot | UDot | USDot => 1,
+            _ => 0,
+        };
+        let operand = data.args.get(main).map(|&arg| func.ty(arg)).or(result).unwrap_or(Type::PTR);
+        Shape::from_to(data.opcode, operand, result.unwrap_or(operand))
     }
 
     /// The wider of the two types, by which a model file's rows are keyed.

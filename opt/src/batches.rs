@@ -13,7 +13,7 @@ use crate::{Options, Report};
 pub(crate) type Members = u16;
 
 /// A batch takes no further function beyond so many instructions, so that its data stays in the cache too.
-const BATCH_INSTS: usize = 1024;
+const BATCH_INSTS: usize = 4096;
 
 /// Calls `work` on each batch of functions, with a report for each function. Its results, and what it
 /// reports, come in the module's order.

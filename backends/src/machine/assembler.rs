@@ -102,7 +102,10 @@ impl<B: BranchEncoding> Assembler<B> {
         Position { bytes: self.bytes.len() as u32, gaps: self.gaps.len() as u32 }
     }
 
-    pub(super) fn reserve_labels(&mut self, count: usize) {
+    /// Makes the first `count` labels, and room for so many instructions.
+    pub(super) fn reserve(&mut self, count: usize, insts: usize) {
+        self.bytes.reserve(5 * insts);
+        self.gaps.reserve(count);
         self.labels = std::iter::repeat_n(None, count).collect();
     }
 

@@ -123,7 +123,7 @@ pub(super) fn emit<'a, T: Target>(
         layout.rotate(&mut order[each.blocks.clone()], layout.resolve(code.order[each.blocks.start]));
     }
     // For the first block of each inner loop, its last.
-    let mut loop_ends: SecondaryMap<BlockId, Option<BlockId>> = SecondaryMap::new();
+    let mut loop_ends: SecondaryMap<BlockId, Option<BlockId>> = hemi_ir::sized_map(code.blocks.len());
     for Loop { blocks, .. } in code.loops.iter().filter(|each| each.innermost) {
         let mut hot = order[blocks.clone()].iter().copied().filter(|&block| layout.is_hot(block));
         if let Some(first) = hot.next() {
@@ -133,7 +133,7 @@ pub(super) fn emit<'a, T: Target>(
     order.retain(|&block| layout.destinations[block].is_none());
     order.sort_by_key(|&block| code.blocks[block].cold);
 
-    emitter.assembler().reserve_labels(code.blocks.len());
+    emitter.assembler().reserve(code.blocks.len(), code.insts.len());
     let mut open_loop = None;
     for (position, &block) in order.iter().enumerate() {
         if let Some(last) = loop_ends[block].filter(|_| alignment.is_some()) {

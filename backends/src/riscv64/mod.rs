@@ -259,7 +259,7 @@ impl Target for Riscv {
 
     fn select(s: &mut Select, inst: hemi_ir::Inst) {
         let func = s.func;
-        s.state.ty = Shape::of(func, inst).widest();
+        s.state.ty = Shape::without_detail(func, inst).widest();
         match func.results(inst).next() {
             Some(result) => {
                 let reg = s.select_value(&func[inst], result);

@@ -168,7 +168,7 @@ impl Target for X86 {
             s.state.local = Local { block: Some(s.current), ..Local::default() };
         }
         let func = s.func;
-        s.state.ty = Shape::of(func, inst).widest();
+        s.state.ty = Shape::without_detail(func, inst).widest();
         let data = &func[inst];
         match func.results(inst).next() {
             Some(result) => {

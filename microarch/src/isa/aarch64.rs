@@ -19,10 +19,7 @@ pub(super) static ISA: Isa = Isa {
     },
     // An address has an index or an offset, never both, and an access can advance its own pointer.
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type: |ty, features| {
-        let fits = features.has(Neon) && ty.lanes().is_power_of_two() && ty.bits() <= 128 && !ty.is_bool();
-        ty.lane() != Type::I128 && (!ty.is_vector() || fits)
-    },
+    holds_vector: |ty, features| features.has(Neon) && ty.bits() <= 128,
     select,
 };
 

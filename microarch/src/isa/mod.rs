@@ -40,7 +40,8 @@ pub struct Addressing {
 pub(crate) struct Isa {
     pub(crate) registers: fn(Features) -> Registers,
     pub(crate) addressing: Addressing,
-    pub(crate) is_legal_type: fn(Type, Features) -> bool,
+    /// It is asked only about a power of two of lanes that are neither `bool` nor `i128`.
+    pub(crate) holds_vector: fn(Type, Features) -> bool,
     /// It is asked only about shapes whose types are legal.
     pub(crate) select: fn(Shape, Features) -> Option<&'static [Class]>,
 }

@@ -8,7 +8,7 @@ use crate::{Class, Features, Shape};
 pub(crate) static ISA: Isa = Isa {
     registers: |_| Registers { integer: 28, vector: 32, mask: 0, vector_bits: 0 },
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type: |ty, _| !ty.is_vector() && ty != Type::I128,
+    holds_vector: |_, _| false,
     select,
 };
 

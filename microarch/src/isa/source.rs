@@ -8,7 +8,7 @@ use crate::{Class, Shape};
 const SCALARS: Isa = Isa {
     registers: |_| Registers { integer: 14, vector: 16, mask: 0, vector_bits: 0 },
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type: |ty, _| !ty.is_vector() && ty != Type::I128,
+    holds_vector: |_, _| false,
     select: |shape, _| common(shape),
 };
 

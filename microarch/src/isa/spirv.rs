@@ -10,7 +10,7 @@ use crate::{Class, Feature, Features, Shape};
 pub(super) static ISA: Isa = Isa {
     registers: |_| Registers { integer: 32, vector: 32, mask: 0, vector_bits: 0 },
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type: |ty, _| !ty.is_vector() && ty != Type::I128,
+    holds_vector: |_, _| false,
     select,
 };
 

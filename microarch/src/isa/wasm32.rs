@@ -12,7 +12,7 @@ pub(super) static ISA: Isa = Isa {
     // Locals are without number, but V8 has only so many registers for them on x86-64.
     registers: |features| Registers { integer: 10, vector: 15, mask: 0, vector_bits: vector_bits(features) },
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type,
+    holds_vector,
     select,
 };
 
@@ -22,9 +22,8 @@ fn vector_bits(features: Features) -> u32 {
     if features.has(Feature::Simd128) { 128 } else { 0 }
 }
 
-fn is_legal_type(ty: Type, features: Features) -> bool {
-    let fits = ty.lanes().is_power_of_two() && ty.bits() <= vector_bits(features);
-    ty.lane() != Type::I128 && (!ty.is_vector() || fits && !ty.is_bool() && !ty.is_ptr())
+fn holds_vector(ty: Type, features: Features) -> bool {
+    ty.bits() <= vector_bits(features) && !ty.is_ptr()
 }
 
 fn computes(ty: Type) -> bool {

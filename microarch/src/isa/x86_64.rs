@@ -13,7 +13,7 @@ use crate::{Detail, Features, Shape, ShuffleKind};
 pub(super) static ISA: Isa = Isa {
     registers,
     addressing: Addressing { index_scales: &[1, 2, 4, 8], memory_operands: true },
-    is_legal_type,
+    holds_vector,
     select,
 };
 
@@ -35,10 +35,8 @@ fn has_avx512(features: Features) -> bool {
     [Avx512vl, Avx512bw, Avx512dq].into_iter().all(|feature| features.has(feature))
 }
 
-fn is_legal_type(ty: Type, features: Features) -> bool {
-    let fits =
-        || ty.lanes().is_power_of_two() && (ty.bits() <= 128 || ty.bits() <= registers(features).vector_bits);
-    ty.lane() != Type::I128 && (!ty.is_vector() || !ty.is_bool() && fits())
+fn holds_vector(ty: Type, features: Features) -> bool {
+    ty.bits() <= 128 || ty.bits() <= registers(features).vector_bits
 }
 
 /// Whether a value of the type lives in a vector register. Scalar fp8 and fp4 live in integer ones.

@@ -11,7 +11,7 @@
 
 use hemi_ir::{Block, Cursor, Edge, Effects, FloatCond, Function, IntCond, Opcode, Type, Value, Values};
 
-use super::step::{Counted, Step};
+use super::step::{Counted, Step, USUAL_STEP};
 use crate::analysis::recurrences::{Recurrence, Reduction, induction_after};
 use crate::copy::Redefinitions;
 
@@ -43,6 +43,8 @@ pub(crate) fn emit(
     };
     let mut state: Values = counted.state.iter().map(initial).collect();
     let loc = form.loc(func);
+    let size = |stage: &Stage| (stage.copies + 2) * stage.step.body.inst_capacity() + USUAL_STEP;
+    func.reserve(stages.iter().map(size).sum());
     func.remove_terminator(form.preheader);
     let mut emitter = Emitter {
         at: Cursor::new(func, form.preheader, loc),

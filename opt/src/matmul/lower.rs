@@ -16,6 +16,9 @@ use crate::RemarkKind;
 use crate::context::{Changed, Context};
 use crate::control::{advance, when};
 
+/// About how many instructions a product becomes, with those that later passes add.
+const USUAL_PRODUCT: usize = 900;
+
 pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let mut changed = Changed::Nothing;
     // The products that are the tensor unit's tiles.
@@ -30,6 +33,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
         else {
             continue;
         };
+        func.reserve(USUAL_PRODUCT);
         let (insts, edges) = (func.take_insts(block), std::mem::take(func.edges_mut(block)));
         insts[..position].iter().for_each(|&inst| func.append(block, inst));
         let (data, loc) = (func[insts[position]].clone(), func.loc(insts[position]));

@@ -16,7 +16,7 @@ use crate::{Features, Shape};
 pub(super) static ISA: Isa = Isa {
     registers,
     addressing: Addressing { index_scales: &[], memory_operands: false },
-    is_legal_type,
+    holds_vector,
     select,
 };
 
@@ -32,13 +32,10 @@ fn registers(features: Features) -> Registers {
     Registers { integer: 26, vector, mask: 0, vector_bits }
 }
 
-fn is_legal_type(ty: Type, features: Features) -> bool {
-    match ty.lanes() {
-        _ if ty.lane() == Type::I128 => false,
-        1 => true,
-        lanes if !lanes.is_power_of_two() || ty.is_bool() => false,
-        lanes if features.has(Xaifet) => lanes <= 8 && ty.lane_bits() <= 32,
-        _ => features.has(V) && ty.bits() <= 256,
+fn holds_vector(ty: Type, features: Features) -> bool {
+    match features.has(Xaifet) {
+        true => ty.lanes() <= 8 && ty.lane_bits() <= 32,
+        false => features.has(V) && ty.bits() <= 256,
     }
 }
 

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use hemi_ir::analysis::Cfg;
 use hemi_ir::{
-    Block, Cursor, Effects, Function, Imm, Inst, InstData, Loc, Param, Passing, Signature, Type, Value,
-    Values,
+    Block, Cursor, Effects, Function, Imm, Inst, InstData, Loc, Opcode, Param, Passing, Signature, Type,
+    Value, Values,
 };
 use parts::Parts;
 use rustc_hash::FxHashMap;
@@ -99,8 +99,13 @@ impl Splitter<'_, '_> {
 
     fn inst(&mut self, inst: Inst) {
         let func = &self.c.func;
+        let stays = func[inst].args.iter().all(|&arg| self.stays(arg))
+            && func.results(inst).all(|result| self.stays(result));
+        if stays && func[inst].opcode != Opcode::Bitcast && func[inst].effects() == Effects::PURE {
+            return self.c.func.append(self.c.block, inst);
+        }
         let data = func[inst].clone();
-        if data.args.iter().copied().chain(func.results(inst)).all(|value| self.stays(value)) {
+        if stays {
             self.c.func.append(self.c.block, inst);
         } else if matches!(data.opcode.form(), hemi_ir::Form::Variadic) {
             self.call_or_return(inst, &data);
