@@ -166,7 +166,7 @@ fn time(clock: &mut Clock, sources: &[String; 2], rounds: u32) -> Result<[f64; 2
     let mut contestants = Vec::new();
     for source in sources {
         let jit = compiler.jit(Module::parse("probe", source)?)?;
-        contestants.push(move |trips| {
+        contestants.push(move |_, trips| {
             let address = jit.address("probe").expect("every probe has this name");
             #[expect(unsafe_code, reason = "it runs generated code")]
             // SAFETY: this is the signature that `source` gave it, and it touches only the cell.

@@ -73,8 +73,8 @@ impl Clock {
             .map_or(seconds, |(before, counter)| counter.read().wrapping_sub(before) as f64)
     }
 
-    /// Measures contestants, each of which repeats its work as often as it is told.
-    pub fn race(&mut self, contestants: &[impl Fn(u64)], rounds: u32) -> Result<Vec<Measurement>> {
+    /// Measures contestants, each of which repeats its work as often as it is told. It is told the round first.
+    pub fn race(&mut self, contestants: &[impl Fn(u32, u64)], rounds: u32) -> Result<Vec<Measurement>> {
         #[expect(unsafe_code, reason = "it runs generated code")]
         // SAFETY: this is the signature that `new` gave it, and the clock keeps it loaded.
         let additions: extern "C" fn(u64) -> u64 =
@@ -93,8 +93,8 @@ impl Clock {
             for &index in &order {
                 let (contestant, count) = (&contestants[index], counts[index]);
                 // The turn before has had the caches and the predictors.
-                contestant(count.div_ceil(4));
-                samples[index].push(self.ticks(|| contestant(count)) / count as f64);
+                contestant(round, count.div_ceil(4));
+                samples[index].push(self.ticks(|| contestant(round, count)) / count as f64);
             }
         }
         let cycle = if self.counter.is_some() {
@@ -116,10 +116,10 @@ impl Clock {
 }
 
 /// It also warms the caches and the branch predictor.
-fn repetitions_in_a_turn(contestant: &impl Fn(u64)) -> u64 {
+fn repetitions_in_a_turn(contestant: &impl Fn(u32, u64)) -> u64 {
     let time = |count| {
         let start = Instant::now();
-        contestant(count);
+        contestant(0, count);
         start.elapsed()
     };
     // A turn that seems long enough may only have been interrupted, so it gets a second try.

@@ -13,6 +13,9 @@ use crate::results::Row;
 /// The most instructions that the interpreter spends on a reference. Beyond that, `-O0` code gives it.
 const FUEL: u64 = 20_000_000;
 
+/// The same bytes run several percent faster at one address than at another, so hemi's code is timed at so many.
+const COPIES: usize = 7;
+
 pub struct Contest {
     pub clock: Clock,
     pub target: Target,
@@ -30,8 +33,8 @@ enum Role {
 
 struct Contestant {
     role: Role,
-    jit: Jit,
-    address: *const u8,
+    jits: Vec<Jit>,
+    addresses: Vec<*const u8>,
 }
 
 #[expect(unsafe_code, reason = "it runs generated code")]
@@ -50,7 +53,7 @@ impl Contest {
         let reference = self.reference(module, &call)?;
         let check = |contestant: &Contestant| {
             // SAFETY: the user asked to run this code, and the interpreter found no fault in what it ran of it.
-            let outcome = unsafe { contestant.jit.run(&call)? };
+            let outcome = unsafe { contestant.jits[0].run(&call)? };
             let is_exact = module.is_strict(name) && !matches!(contestant.role, Role::Peer(_));
             if is_exact { reference.check_same(&outcome) } else { reference.check_near(&outcome) }
         };
@@ -76,8 +79,8 @@ impl Contest {
         for (peer, address) in rivals.drain(..) {
             let contestant = Contestant {
                 role: Role::Peer(peer),
-                jit: self.forwarder(name, signature, address)?,
-                address,
+                jits: vec![self.forwarder(name, signature, address)?],
+                addresses: vec![address],
             };
             match check(&contestant) {
                 Ok(()) => contestants.push(contestant),
@@ -91,7 +94,7 @@ impl Contest {
         let driver = Driver::new(&call, signature, &self.target)?;
         // SAFETY: each contestant has just made this call, and outlives the race.
         let repeaters: Result<Vec<_>> =
-            contestants.iter().map(|contestant| unsafe { driver.repeater(contestant.address) }).collect();
+            contestants.iter().map(|contestant| unsafe { driver.repeater(&contestant.addresses) }).collect();
         let times = self.clock.race(&repeaters?, self.rounds)?;
 
         let bytes = |argument: &Argument| {
@@ -150,8 +153,13 @@ impl Contest {
             }
         }
         let contestant = |(role, options)| {
-            let jit = self.compiler(options).jit(module.clone())?;
-            Ok(Contestant { role, address: jit.address(name)?, jit })
+            let mut compiler = self.compiler(options);
+            let jits: Vec<Jit> = (0..COPIES).map(|_| compiler.jit(module.clone())).collect::<Result<_>>()?;
+            Ok(Contestant {
+                role,
+                addresses: jits.iter().map(|jit| jit.address(name)).collect::<Result<_>>()?,
+                jits,
+            })
         };
         entries.into_iter().map(contestant).collect()
     }

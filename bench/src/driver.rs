@@ -55,16 +55,16 @@ impl Driver {
         Ok(Driver { jit, _arrays: arrays })
     }
 
-    /// Something that makes the call a given number of times.
+    /// Something that makes the call a given number of times. From round to round, it takes the next of `copies`.
     ///
     /// # Safety
     ///
-    /// `function` must take the call, and stay loaded while the result is in use.
+    /// Each copy of the function must take the call, and stay loaded while the result is in use.
     #[expect(unsafe_code, reason = "it runs generated code")]
-    pub unsafe fn repeater(&self, function: *const u8) -> Result<impl Fn(u64)> {
+    pub unsafe fn repeater(&self, copies: &[*const u8]) -> Result<impl Fn(u32, u64)> {
         // SAFETY: this is the signature that `new` gave it.
         let repeat: extern "C" fn(*const u8, u64) =
             unsafe { std::mem::transmute(self.jit.address("repeat")?) };
-        Ok(move |count| repeat(function, count))
+        Ok(move |round: u32, count| repeat(copies[round as usize % copies.len()], count))
     }
 }
