@@ -1,6 +1,6 @@
 //! The order in which blocks are selected, and which of them rarely run.
 
-use hemi_ir::analysis::{Cfg, Dominators, Loop, Loops};
+use hemi_ir::analysis::{Cfg, Dominators, Loop, Loops, Pred};
 use hemi_ir::{Block, EntitySet, Function, Imm, IntCond, Opcode, SecondaryMap};
 
 /// The reachable blocks in a reverse postorder that keeps the blocks of each loop adjacent.
@@ -67,22 +67,29 @@ impl BlockOrder {
     }
 }
 
-/// Whether an inner loop enters a block only if an element is the one that it scans for, and else just goes on.
+/// Whether an inner loop enters a block only if an element is one that it scans for, and else just goes on.
 /// Most elements are not, unless that one is zero.
 fn handles_match(func: &Function, cfg: &Cfg, loops: &Loops, block: Block) -> bool {
-    let (&[pred], Some(id)) = (cfg.preds(block), loops.innermost(block)) else { return false };
-    let end = func.terminator(pred.block).filter(|&end| func[end].opcode == Opcode::Branch);
-    let Some(test) = end.and_then(|end| func.def_data(func[end].args[0])) else { return false };
-    let other = func.edges(pred.block)[1 - pred.edge].target;
+    let (preds, Some(id)) = (cfg.preds(block), loops.innermost(block)) else { return false };
     let is_sought = |element, key| {
         func.def_data(element).is_some_and(|data| data.opcode == Opcode::Load)
             && !loops.is_invariant(id, func, element)
             && loops.is_invariant(id, func, key)
             && func.as_bits(key) != Some(0)
     };
-    test.imm == Imm::IntCond([IntCond::Eq, IntCond::Ne][pred.edge])
-        && loops[id].children.is_empty()
-        && loops.innermost(other) == Some(id)
-        && cfg.preds(other).len() > 1
-        && (is_sought(test.args[0], test.args[1]) || is_sought(test.args[1], test.args[0]))
+    let is_match = |pred: &Pred| {
+        let end = func.terminator(pred.block).filter(|&end| func[end].opcode == Opcode::Branch);
+        end.and_then(|end| func.def_data(func[end].args[0])).is_some_and(|test| {
+            test.imm == Imm::IntCond([IntCond::Eq, IntCond::Ne][pred.edge])
+                && (is_sought(test.args[0], test.args[1]) || is_sought(test.args[1], test.args[0]))
+        })
+    };
+    let goes_on = |last: &Pred| {
+        let other = func.edges(last.block)[1 - last.edge].target;
+        loops.innermost(other) == Some(id) && cfg.preds(other).len() > 1
+    };
+    loops[id].children.is_empty()
+        && loops[id].header != block
+        && preds.iter().all(is_match)
+        && preds.last().is_some_and(goes_on)
 }

@@ -8,6 +8,7 @@ use hemi_ir::Opcode::{self, *};
 use hemi_ir::analysis::Cfg;
 use hemi_ir::{Cursor, EntitySet, Flags, Function, Imm, Inst, SecondaryMap, Type, Value};
 use hemi_microarch::{Model, Shape};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::ranges::Ranges;
 
@@ -30,11 +31,14 @@ pub(super) fn run(func: &Function, model: &Model) -> Option<Function> {
         demanded: demanded_bits(func, cfg),
         model,
         extended: SecondaryMap::new(),
+        truncated: FxHashMap::default(),
+        packed: FxHashMap::default(),
         inexact: EntitySet::new(),
         factors,
     };
     let mut changed = false;
     for &block in cfg.rpo() {
+        narrower.truncated.clear();
         for inst in func.take_insts(block) {
             let loc = func.loc(inst);
             changed |= narrower.visit(&mut Cursor::new(func, block, loc), inst).is_some();
@@ -77,6 +81,10 @@ struct Narrower<'a> {
     model: &'a Model,
     /// The width from which each extension extends.
     extended: SecondaryMap<Value, Option<u32>>,
+    /// The truncation of each value that has one in the same block.
+    truncated: FxHashMap<Value, Value>,
+    /// For an extension of lanes that were masked in place, the same numbers in narrower lanes, if those are at hand.
+    packed: FxHashMap<Value, Value>,
     /// The values whose bits beyond the demanded ones may have changed.
     inexact: EntitySet<Value>,
     factors: EntitySet<Value>,
@@ -91,8 +99,16 @@ impl Narrower<'_> {
             self.inexact.insert(result);
         }
         let mut data = at.func[inst].clone();
-        if matches!(data.opcode, SExt | ZExt) {
-            self.extended[result] = Some(at.ty(data.args[0]).lane_bits());
+        match data.opcode {
+            SExt | ZExt => {
+                let packed = self.packed_form(at.func, data.args[0]);
+                self.packed.extend(packed.map(|packed| (result, packed)));
+                self.extended[result] = Some(at.ty(packed.unwrap_or(data.args[0])).lane_bits());
+            }
+            Trunc if !self.inexact.contains(result) && self.keeps_promises(at.func, inst) => {
+                _ = self.truncated.insert(data.args[0], result)
+            }
+            _ => {}
         }
         if let Some(high) = self.high_half(at, inst) {
             at.func[inst] = hemi_ir::InstData::new(if data.opcode == LShr { ZExt } else { SExt }, &[high]);
@@ -107,7 +123,10 @@ impl Narrower<'_> {
         let sources: Vec<u32> = sources.collect::<Option<_>>()?;
         // A factor is extended anyway, and its one source most cheaply, as it is loaded.
         let least = if sources.len() == 1 && self.factors.contains(result) { 16 } else { 0 };
-        let source_width = sources.into_iter().min()?.max(least);
+        // A choice between constants is best made in the lanes of its comparison.
+        let compared = || Some(at.ty(at.func.operands_of::<2>(ICmp, data.args[0])?[0]).lane_bits());
+        let source_width =
+            sources.into_iter().min().or_else(|| compared().filter(|_| data.opcode == Select))?.max(least);
         let (bits, is_unsigned) = self.needed_bits(at.func, inst)?;
         if is_unsigned {
             (data.opcode, data.imm) = unsigned_form(data.opcode, data.imm);
@@ -117,7 +136,12 @@ impl Narrower<'_> {
             let full = ty.with_lanes((self.model.vector_bits() / ty.lane_bits()).max(2) as usize);
             let shape =
                 Shape { opcode: data.opcode, operand: full, result: full, ..Shape::of(at.func, inst) };
-            self.model.micro_ops(shape).is_some_and(|classes| classes.len() <= 2) || data.opcode == ICmp
+            // Bytes shift as wider lanes do, with a mask after.
+            let is_masked_shift =
+                matches!(data.opcode, Shl | LShr) && self.model.is_legal(Shape::new(And, full));
+            self.model.micro_ops(shape).is_some_and(|classes| classes.len() <= 2)
+                || data.opcode == ICmp
+                || is_masked_shift
         };
         let widths = [8, 16, 32]
             .into_iter()
@@ -130,7 +154,10 @@ impl Narrower<'_> {
         if !is_whole && data.opcode != ICmp && self.demanded[result] > narrow.lane_bits() {
             return None;
         }
-        data.args[first..].iter_mut().for_each(|arg| *arg = at.convert(Trunc, *arg, narrow));
+        for arg in &mut data.args[first..] {
+            let packed = self.packed.get(arg).copied().filter(|&packed| at.ty(packed).lane() == narrow);
+            *arg = packed.unwrap_or_else(|| at.convert(Trunc, *arg, narrow));
+        }
         data.flags = Flags::NONE;
         if data.opcode == ICmp {
             at.func[inst] = data;
@@ -144,6 +171,26 @@ impl Narrower<'_> {
         at.func[inst] = hemi_ir::InstData::new(extension, &[value]);
         self.extended[result] = Some(narrow.lane_bits());
         Some(())
+    }
+
+    /// Whether a truncation's result is surely not open.
+    fn keeps_promises(&self, func: &Function, inst: Inst) -> bool {
+        let (data, bits) = (&func[inst], func.ty(func.result(inst)).lane_bits());
+        let holds =
+            |(flag, signed)| !data.flags.contains(flag) || self.ranges.fits(func, data.args[0], bits, signed);
+        [(Flags::NSW, true), (Flags::NUW, false)].into_iter().all(holds)
+    }
+
+    /// An earlier truncation that keeps all of a value's bits.
+    fn packed_form(&self, func: &Function, value: Value) -> Option<Value> {
+        let of_masked = || {
+            let [whole, mask] = func.operands_of(And, value)?;
+            self.truncated
+                .get(&whole)
+                .filter(|&&packed| func.as_bits(mask) == Some(func.ty(packed).lane_ones()))
+        };
+        let packed = *self.truncated.get(&value).or_else(of_masked)?;
+        self.ranges.fits(func, value, func.ty(packed).lane_bits(), false).then_some(packed)
     }
 
     /// Appends the 16-bit form of `a * b >> count`, as a division by a constant leaves it.

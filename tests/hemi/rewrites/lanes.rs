@@ -7,7 +7,7 @@ use hemi_opt::Level;
 
 use super::{Versions, rounds};
 
-const TRIPS: usize = 32;
+const TRIPS: usize = 40;
 const BINARY: &str = "add sub mul and or xor smin smax umin umax";
 const SHIFTS: &str = "shl lshr ashr";
 const ORDERS: &str = "eq slt sge ult uge";
@@ -18,15 +18,24 @@ fn steps() -> Vec<String> {
     let shifts = SHIFTS.split(' ').map(|opcode| format!("%r = {opcode} %v, %count"));
     let choices =
         ORDERS.split(' ').map(|cond| format!("%r.test = icmp {cond} %v, %w\n%r = select %r.test, %y, %v"));
-    binary.chain(shifts).chain(choices).chain(["%r = abs %v".to_owned()]).collect()
+    let others = [
+        "%r = abs %v",
+        "%r.test = icmp slt %v, %w\n%r: i32 = select %r.test, 128, -3",
+        "%r.test = icmp slt %y, 58\n%r.sum = add %v, %y\n%r = select %r.test, %r.sum, %x",
+    ];
+    binary.chain(shifts).chain(choices).chain(others.map(String::from)).collect()
 }
 
 /// A loop that takes two steps from two extended elements, and stores the result or its low bits.
 fn source(first: &str, second: &str, random: &mut Rng) -> String {
     let mut pick = |choices: &'static str| random.choice(choices.split(' ').collect::<Vec<_>>()).unwrap();
     let mut body = String::new();
-    for (name, start) in [("x", 0), ("y", 2 * TRIPS)] {
-        let ((ty, shift), extension) = (pick("i8:0 i16:1").split_once(':').unwrap(), pick("sext zext"));
+    // The two are the fields of a pair, or come from an array each.
+    let pair = Some(pick("i8:1 i16:2 - -")).filter(|&pair| pair != "-");
+    for (index, name) in ["x", "y"].into_iter().enumerate() {
+        let ((ty, shift), extension) =
+            (pair.unwrap_or(pick("i8:0 i16:1")).split_once(':').unwrap(), pick("sext zext"));
+        let start = index * if pair.is_some() { shift.parse().unwrap() } else { 2 * TRIPS };
         body += &format!(
             "%{name}.at = shl nsw %i, {shift}\n%{name}.start = ptradd %p, {start}\n\
              %{name}.from = ptradd inbounds %{name}.start, %{name}.at\n\
@@ -52,7 +61,7 @@ fn source(first: &str, second: &str, random: &mut Rng) -> String {
 fn narrowed_lanes_keep_their_results() {
     let (steps, mut random) = (steps(), Rng::with_seed(4));
     for (first, second) in steps.iter().flat_map(|first| steps.iter().map(move |second| (first, second))) {
-        for _ in 0..rounds(1) {
+        for _ in 0..rounds(2) {
             let cpu = ["x86-64-v3", "neoverse-n1"][random.usize(..2)];
             let versions = Versions::new(&source(first, second, &mut random), cpu, Level::O2);
             let byte = |_| [0, 1, 0x7f, 0x80, 0xff, random.u8(..), random.u8(..)][random.usize(..7)];
