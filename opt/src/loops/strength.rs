@@ -4,7 +4,7 @@
 //! compute that by themselves, and else a pointer that each trip advances. Accesses that differ by a
 //! constant share their base. A `splat` of a counter likewise becomes a vector that each trip advances.
 
-use hemi_ir::{Cursor, EntitySet, Function, Inst, Opcode, Type, Value};
+use hemi_ir::{Constant, Cursor, EntitySet, Function, Inst, Opcode, Type, Value};
 use hemi_microarch::Model;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -91,7 +91,7 @@ fn reduce(func: &mut Function, flow: &Flow, form: Form, counts: &EntitySet<Value
             func.append(block, inst);
         }
     }
-    carry_splats(func, form, &splats);
+    carry_splats(func, form, &insts, &splats);
     !streams.is_empty() || !splats.is_empty()
 }
 
@@ -200,27 +200,32 @@ fn add_counter(func: &mut Function, form: Form, affine: &Affine, ty: Type) -> Va
     )
 }
 
-/// Turns each splat into a carried vector plus a constant.
-fn carry_splats(func: &mut Function, form: Form, splats: &[(Inst, Affine)]) {
-    let mut carried: Vec<(Value, Affine)> = Vec::new();
+/// Turns each splat into a carried vector plus a constant. That vector includes the first constant that the loop
+/// adds to the splat, such as the numbers of the lanes, and so saves an addition.
+fn carry_splats(func: &mut Function, form: Form, insts: &[Inst], splats: &[(Inst, Affine)]) {
+    let sums = insts.iter().rev().filter(|&&inst| !splats.is_empty() && func[inst].opcode == Opcode::Add);
+    let addends: FxHashMap<Value, Value> =
+        sums.map(|&inst| (func[inst].args[0], func[inst].args[1])).collect();
+    let mut carried: Vec<(Value, Affine, Constant)> = Vec::new();
     for (inst, affine) in splats {
         let ty = func.ty(func.result(*inst));
         let (start, constant) = affine.start.split_constant();
         let key = Affine { start, step: affine.step.clone() };
-        let known = carried
-            .iter()
-            .find(|(vector, other)| func.ty(*vector) == ty && *other == key)
-            .map(|&(vector, _)| vector);
-        let vector = known.unwrap_or_else(|| {
+        let known = carried.iter().position(|(vector, other, _)| func.ty(*vector) == ty && *other == key);
+        if known.is_none() {
+            let addend = addends.get(&func.result(*inst)).and_then(|&addend| func.as_constant(addend));
+            let bias = addend.cloned().unwrap_or(Constant::Splat(0));
+            let included = func.vector_constant(ty, (0..ty.lanes()).map(|lane| bias.lane(lane)));
             let mut at = edit::cursor_at_end(func, form.preheader);
             let [first, step] = [&key.start, &key.step].map(|part| {
                 let scalar = part.emit_as(&mut at, ty.lane());
                 at.splat(scalar, ty.lanes())
             });
-            let vector = form.add_carried(func, first, |at, vector| at.add(vector, step));
-            carried.push((vector, key));
-            vector
-        });
-        func[*inst] = hemi_ir::InstData::new(Opcode::Add, &[vector, func.int(ty, constant)]);
+            let first = at.add(first, included);
+            carried.push((form.add_carried(func, first, |at, vector| at.add(vector, step)), key, bias));
+        }
+        let (vector, _, bias) = &carried[known.unwrap_or(carried.len() - 1)];
+        let rest = (0..ty.lanes()).map(|lane| (constant as u128).wrapping_sub(bias.lane(lane)));
+        func[*inst] = hemi_ir::InstData::new(Opcode::Add, &[*vector, func.vector_constant(ty, rest)]);
     }
 }

@@ -89,6 +89,14 @@ impl Simplifier<'_> {
         if let Some(idiom) = ty.is_vector().then(|| self.narrow_idiom(a, ty)).flatten() {
             return Some(idiom);
         }
+        // No copy of the sign is kept, and few machines shift 64-bit lanes by it.
+        if let Some((x, count)) =
+            self.is_with_constant(AShr, a).filter(|_| ty.is_vector() && self.ty(a).lane_bits() == 64)
+            && (0..=i128::from(64 - ty.lane_bits())).contains(&count)
+        {
+            let shifted = self.op(LShr, x, count as u32);
+            return Some(self.unary(Trunc, shifted, ty));
+        }
         let unmasked = self.is_with_constant(And, a).filter(|&(_, mask)| !mask as u128 & ty.lane_ones() == 0);
         // A vector that is known to fit is packed in one step, so its mask stays.
         let unmasked = unmasked.filter(|_| !ty.is_vector());
