@@ -165,6 +165,12 @@ impl<T: Target> Selector<'_, T> {
         self.func.def_block(value) == Some(self.block)
     }
 
+    /// Whether the one block before this defines the value, which has one other use: as when a test loads what its arm stores.
+    pub(crate) fn is_shared_with_predecessor(&self, value: Value) -> bool {
+        let is_before = matches!(self.order.cfg.preds(self.block), [only] if self.func.def_block(value) == Some(only.block));
+        is_before && self.facts.of(value).uses == 2
+    }
+
     /// Whether the value is defined in the same loop as the current block, or both are in none.
     pub(crate) fn is_in_same_loop(&self, value: Value) -> bool {
         let innermost = |block| self.order.loops.innermost(block);

@@ -108,7 +108,10 @@ impl Select<'_> {
             let &[a, b] = &data.args[..] else { return None };
             match (data.opcode, self.integer(b)) {
                 (Opcode::Add | Opcode::PtrAdd, constant)
-                    if constant.is_some() || sole || self.is_local(value) =>
+                    if constant.is_some()
+                        || sole
+                        || self.is_local(value)
+                        || self.is_shared_with_predecessor(value) =>
                 {
                     self.absorb_both(sum, [a, b], depth, for_access)
                 }
