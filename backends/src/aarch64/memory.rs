@@ -11,12 +11,10 @@ use super::inst::*;
 use super::integer::extend_kind;
 use super::operands::{Arg, ZERO_REGISTER};
 use super::table::*;
-use crate::machine::abi;
 use crate::machine::code::{Bank, Cost, Op, Operand, Reg, Traits};
+use crate::machine::copies::cover;
 use crate::machine::frame::Area;
 
-/// A copy or fill of more pieces than this is left to the C library.
-const MAX_INLINE_PIECES: u32 = 8;
 /// Offsets from a slot stay so small that the frame's own can be added to them.
 const MAX_SLOT_OFFSET: i32 = 1 << 24;
 
@@ -84,7 +82,7 @@ impl Select<'_> {
     }
 
     /// An address to which the offsets within a struct or a short copy can be added.
-    fn roomy_address(&mut self, pointer: Value) -> Address {
+    pub(super) fn roomy_address(&mut self, pointer: Value) -> Address {
         self.offset_address(pointer, |offset| {
             (-256..128).contains(&offset) || (0..2048).contains(&offset) && offset % 16 == 0
         })
@@ -176,28 +174,17 @@ impl Select<'_> {
 
     /// The size and the offsets of the pieces that cover so many bytes, if they are few.
     fn pieces(&self, bytes: u64) -> Option<(u32, SmallVec<[u32; 8]>)> {
-        Self::cover(bytes, if self.has(Feature::Neon) { 16 } else { 8 }, MAX_INLINE_PIECES)
+        cover(bytes, if self.has(Feature::Neon) { 16 } else { 8 })
     }
 
     /// Copies a few bytes without a call, unless they are too many. The ranges may overlap.
-    fn copy_inline(&mut self, to: Address, from: Address, bytes: u64) -> bool {
+    pub(super) fn copy_inline(&mut self, to: Address, from: Address, bytes: u64) -> bool {
         let Some((size, offsets)) = self.pieces(bytes) else { return false };
         let transfer = if size > 8 { Transfer::LoadFloat } else { Transfer::Load };
         let load = |&offset: &u32| self.load_as(transfer, Size::access(size), from.plus(offset));
         let regs: SmallVec<[Reg; 8]> = offsets.iter().map(load).collect();
         offsets.iter().zip(regs).for_each(|(&offset, reg)| self.store(to.plus(offset), reg.into(), size));
         true
-    }
-
-    pub(super) fn copy(&mut self, name: &'static str, [to, from, bytes]: [Value; 3]) {
-        let addresses = [to, from].map(|pointer| self.roomy_address(pointer));
-        if !self
-            .integer(bytes)
-            .is_some_and(|bytes| self.copy_inline(addresses[0], addresses[1], bytes as u64))
-        {
-            let args = [to, from, bytes].map(|value| self.reg(value));
-            abi::call_library(self, name, &args, Type::PTR);
-        }
     }
 
     pub(super) fn copy_argument(&mut self, offset: u32, source: Value, bytes: u32) {
@@ -215,25 +202,18 @@ impl Select<'_> {
         }
     }
 
-    pub(super) fn fill(&mut self, [to, byte, bytes]: [Value; 3]) {
-        let count = self.integer(bytes).map(|bytes| bytes as u64);
+    pub(super) fn fill_inline(&mut self, to: Value, byte: u8, bytes: u64) -> bool {
         // Two zero registers are stored by one instruction.
-        let zeros = count
-            .filter(|_| self.integer(byte) == Some(0))
-            .and_then(|bytes| Self::cover(bytes, 8, MAX_INLINE_PIECES));
-        let (Some((size, offsets)), Some(byte)) = (zeros.or_else(|| self.pieces(count?)), self.integer(byte))
-        else {
-            let args = [to, byte, bytes].map(|value| self.reg(value));
-            abi::call_library(self, "memset", &args, Type::PTR);
-            return;
-        };
+        let zeros = cover(bytes, 8).filter(|_| byte == 0);
+        let Some((size, offsets)) = zeros.or_else(|| self.pieces(bytes)) else { return false };
         let source = match (size, byte) {
-            (16, _) => self.splat_constant(Size::BYTES, byte as u64).into(),
+            (16, _) => self.splat_constant(Size::BYTES, byte.into()).into(),
             (_, 0) => ZERO_REGISTER,
-            _ => self.integer_constant(u64::from_le_bytes([byte as u8; 8])).into(),
+            _ => self.integer_constant(u64::from_le_bytes([byte; 8])).into(),
         };
         let to = self.roomy_address(to);
         offsets.into_iter().for_each(|offset| self.store(to.plus(offset), source, size));
+        true
     }
 
     pub(super) fn save_variadic(&mut self, leftover: &[Operand], stack: u32) {

@@ -32,7 +32,7 @@ mod table;
 mod tests;
 mod vector;
 
-use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
+use hemi_ir::{Align, Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
 use hemi_microarch::{Features, Model, Shape};
 use object::elf;
 use rustc_hash::FxHashMap;
@@ -48,7 +48,7 @@ use crate::machine::allocate::RegisterFile;
 use crate::machine::code::{Bank, BlockId, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
-use crate::machine::{self, Target};
+use crate::machine::{self, Target, copies};
 use crate::output::object::Elf;
 use crate::{Backend, Field, RelocationKind};
 
@@ -194,6 +194,15 @@ impl Target for Aarch64 {
         s.extend(value, extension, bytes)
     }
 
+    fn copy(s: &mut Select, to_from: [Value; 2], bytes: u64, _: Align) -> bool {
+        let [to, from] = to_from.map(|pointer| s.roomy_address(pointer));
+        s.copy_inline(to, from, bytes)
+    }
+
+    fn fill(s: &mut Select, to: Value, byte: u8, bytes: u64, _: Align) -> bool {
+        s.fill_inline(to, byte, bytes)
+    }
+
     fn load_stack(s: &mut Select, ty: Type, area: Area, offset: u32) -> Reg {
         s.load(ty, Address::at(Base::Stack(area), offset))
     }
@@ -287,9 +296,7 @@ impl Select<'_> {
         use Opcode::*;
         match (data.opcode, &data.args[..], &data.imm) {
             (Store, &[pointer, value], _) => self.store_value(pointer, value),
-            (MemCopy, &[to, from, bytes], _) => self.copy("memcpy", [to, from, bytes]),
-            (MemMove, &[to, from, bytes], _) => self.copy("memmove", [to, from, bytes]),
-            (MemSet, &[to, byte, bytes], _) => self.fill([to, byte, bytes]),
+            (MemCopy | MemMove | MemSet, ..) => copies::select(self, data),
             (Prefetch, &[pointer], _) => self.prefetch(pointer),
             (VaStart, &[list], _) => self.va_start(list),
             (StackRestore, ..) => _ = self.stack_op(data),

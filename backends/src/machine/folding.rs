@@ -144,14 +144,6 @@ impl<T: Target> Selector<'_, T> {
         *known = (*known).min(bits as u8);
         reg
     }
-
-    /// The size and the offsets of at most `count` pieces, of at most `widest` bytes, that cover a constant
-    /// number of bytes. The last may overlap the one before.
-    pub(crate) fn cover(bytes: u64, widest: u32, count: u32) -> Option<(u32, SmallVec<[u32; 8]>)> {
-        let bytes = u32::try_from(bytes).ok().filter(|&bytes| bytes <= count * widest)?;
-        let size = 1 << bytes.clamp(1, widest).ilog2();
-        Some((size, (0..bytes).step_by(size as usize).map(|offset| offset.min(bytes - size)).collect()))
-    }
 }
 
 /// How a value is used.

@@ -19,6 +19,7 @@ pub(crate) mod carried;
 pub(crate) mod code;
 pub(crate) mod common;
 mod constants;
+pub(crate) mod copies;
 mod facts;
 mod folding;
 pub(crate) mod frame;
@@ -31,7 +32,7 @@ pub(crate) mod select;
 mod switch;
 mod twice;
 
-use hemi_ir::{Extension, Function, IntCond, Loc, Param, Symbols, Type, Value};
+use hemi_ir::{Align, Extension, Function, IntCond, Loc, Param, Symbols, Type, Value};
 use hemi_microarch::{Features, Model};
 
 use self::abi::{Assigner, Convention, Places};
@@ -104,6 +105,11 @@ pub(crate) trait Target: Sized {
     fn materialize(s: &mut Selector<Self>, value: Value) -> Reg;
     /// Widens a scalar integer to `bytes`.
     fn extend(s: &mut Selector<Self>, value: Value, extension: Extension, bytes: u32) -> Reg;
+
+    /// Copies so many bytes to one address from another without a call, unless they are too many. The ranges may overlap.
+    fn copy(s: &mut Selector<Self>, to_from: [Value; 2], bytes: u64, align: Align) -> bool;
+    /// Fills so many bytes without a call, unless they are too many.
+    fn fill(s: &mut Selector<Self>, to: Value, byte: u8, bytes: u64, align: Align) -> bool;
 
     /// Loads a parameter or result from the stack.
     fn load_stack(s: &mut Selector<Self>, ty: Type, area: Area, offset: u32) -> Reg;

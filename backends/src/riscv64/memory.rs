@@ -11,12 +11,10 @@ use super::inst::{Base, Kind};
 use super::operands::{Arg, Operands, slot, takes};
 use super::setting::{Need, Setting};
 use super::table::*;
-use crate::machine::abi;
 use crate::machine::code::{Bank, Operand, Reg, Traits};
+use crate::machine::copies::cover;
 use crate::machine::frame::Area;
 
-/// A copy or fill of more pieces than this is left to the C library.
-const MAX_INLINE_PIECES: u32 = 8;
 /// A larger offset in a slot is added as any other.
 const MAX_STACK_OFFSET: i64 = 1 << 20;
 
@@ -219,13 +217,13 @@ impl Select<'_> {
     fn pieces(&self, bytes: u64, align: u64) -> Option<(Type, SmallVec<[u32; 8]>)> {
         let scalar = 1 << (bytes | align | 8).trailing_zeros();
         let in_vectors = self.has(Feature::V) && bytes > 4 * u64::from(scalar);
-        let (size, offsets) = Self::cover(bytes, if in_vectors { 32 } else { scalar }, MAX_INLINE_PIECES)?;
+        let (size, offsets) = cover(bytes, if in_vectors { 32 } else { scalar })?;
         let ty = Type::int(8 * size).filter(|_| !in_vectors).unwrap_or(Type::I8.with_lanes(size as usize));
         Some((ty, offsets))
     }
 
     /// Copies a few bytes without a call, unless they are too many. The ranges may overlap.
-    fn copy_inline(&mut self, to: Address, from: Address, bytes: u64, align: u64) -> bool {
+    pub(super) fn copy_inline(&mut self, to: Address, from: Address, bytes: u64, align: u64) -> bool {
         let Some((ty, offsets)) = self.pieces(bytes, align) else { return false };
         let regs: SmallVec<[Reg; 8]> =
             offsets.iter().map(|&offset| self.load(ty, from.further(offset), true)).collect();
@@ -234,17 +232,6 @@ impl Select<'_> {
             .zip(regs)
             .for_each(|(&offset, reg)| self.store(ty, to.further(offset), reg.into(), true));
         true
-    }
-
-    pub(super) fn copy(&mut self, name: &'static str, [to, from, bytes]: [Value; 3], access: Access) {
-        let (target, source) = (self.address(to), self.address(from));
-        if !self
-            .integer(bytes)
-            .is_some_and(|bytes| self.copy_inline(target, source, bytes as u64, access.align.bytes()))
-        {
-            let args = [to, from, bytes].map(|value| self.reg(value));
-            abi::call_library(self, name, &args, Type::PTR);
-        }
     }
 
     pub(super) fn copy_argument(&mut self, offset: u32, source: Value, bytes: u32) {
@@ -259,20 +246,16 @@ impl Select<'_> {
         self.pseudo(Kind::CopyBytes, Need::Nothing, &operands, Traits::BARRIER, Class::Call);
     }
 
-    pub(super) fn fill(&mut self, [to, byte, bytes]: [Value; 3], access: Access) {
-        let pieces = self.integer(bytes).and_then(|bytes| self.pieces(bytes as u64, access.align.bytes()));
-        let (Some((ty, offsets)), Some(byte)) = (pieces, self.integer(byte)) else {
-            let args = [self.reg(to), self.extend(byte, false), self.reg(bytes)];
-            abi::call_library(self, "memset", &args, Type::PTR);
-            return;
-        };
-        let (pattern, to) = (i64::from_le_bytes([byte as u8; 8]), self.address(to));
+    pub(super) fn fill_inline(&mut self, to: Value, byte: u8, bytes: u64, align: u64) -> bool {
+        let Some((ty, offsets)) = self.pieces(bytes, align) else { return false };
+        let (pattern, to) = (i64::from_le_bytes([byte; 8]), self.address(to));
         let data = if byte == 0 && !ty.is_vector() {
             Arg::Number(0)
         } else {
             self.splat_constant(ty, pattern).into()
         };
         offsets.into_iter().for_each(|offset| self.store(ty, to.further(offset), data, true));
+        true
     }
 
     pub(super) fn prefetch(&mut self, pointer: Value) {

@@ -36,8 +36,8 @@ mod tests;
 mod vector;
 
 use hemi_ir::{
-    Extension, Flags, Function, Imm, InstData, IntCond, Opcode, Param, Passing, SecondaryMap, Symbols, Type,
-    Value,
+    Align, Extension, Flags, Function, Imm, InstData, IntCond, Opcode, Param, Passing, SecondaryMap, Symbols,
+    Type, Value,
 };
 use hemi_microarch::{Feature, Features, Model, Shape};
 use object::elf;
@@ -56,7 +56,7 @@ use crate::machine::code::{Bank, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::link_frame::FrameRoles;
 use crate::machine::select::Selector;
-use crate::machine::{self, Target};
+use crate::machine::{self, Target, copies};
 use crate::output::object::Elf;
 use crate::{Backend, Error, Field, RelocationKind};
 
@@ -277,6 +277,15 @@ impl Target for Riscv {
         s.extend(value, extension == Extension::Sign)
     }
 
+    fn copy(s: &mut Select, to_from: [Value; 2], bytes: u64, align: Align) -> bool {
+        let [to, from] = to_from.map(|pointer| s.address(pointer));
+        s.copy_inline(to, from, bytes, align.bytes())
+    }
+
+    fn fill(s: &mut Select, to: Value, byte: u8, bytes: u64, align: Align) -> bool {
+        s.fill_inline(to, byte, bytes, align.bytes())
+    }
+
     fn load_stack(s: &mut Select, ty: Type, area: Area, offset: u32) -> Reg {
         s.load(ty, Address::on_stack(area, offset), true)
     }
@@ -381,9 +390,7 @@ impl Select<'_> {
                 self.packed_masked_store(pointer, value, mask)
             }
             (MaskedStore, &[pointer, value, mask], _) => self.masked_store(pointer, value, mask),
-            (MemCopy, &[to, from, bytes], Some(access)) => self.copy("memcpy", [to, from, bytes], access),
-            (MemMove, &[to, from, bytes], Some(access)) => self.copy("memmove", [to, from, bytes], access),
-            (MemSet, &[to, byte, bytes], Some(access)) => self.fill([to, byte, bytes], access),
+            (MemCopy | MemMove | MemSet, ..) => copies::select(self, data),
             (Prefetch, &[pointer], _) => self.prefetch(pointer),
             (VaStart, &[list], _) => {
                 let start = self.state.variadic.expect("`va_start` is in a variadic function");

@@ -1,21 +1,18 @@
-//! Loads, stores, copies, atomics and variable arguments.
+//! Loads, stores, copies, fills and variable arguments.
 
-use hemi_ir::{AtomicOp, Extension, Imm, InstData, MemoryOrder, Opcode, Type, Value};
+use hemi_ir::{Opcode, Type, Value};
 use hemi_microarch::{Class, Feature};
 use smallvec::SmallVec;
 
 use super::address::Load;
 use super::float::TO_NEAREST;
-use super::inst::{Address, Base, Inst, RAX, RCX, RDI, RSI};
-use super::operands::{Arg, Request};
+use super::inst::{Address, Base, Inst, RCX, RDI, RSI};
+use super::operands::Arg;
 use super::table::*;
 use super::{Select, X86, width};
-use crate::machine::abi;
-use crate::machine::code::{Bank, Cost, Op, Operand, Reg, Traits};
+use crate::machine::code::{Bank, Cost, Operand, Reg, Traits};
+use crate::machine::copies::cover;
 use crate::machine::frame::Area;
-
-/// A copy or fill of more pieces than this is left to the C library.
-const MAX_INLINE_PIECES: u32 = 8;
 
 /// Where `va_start` finds the variable arguments.
 #[derive(Clone, Copy)]
@@ -142,27 +139,18 @@ impl Select<'_> {
     fn pieces(&self, bytes: u64) -> Option<(Type, SmallVec<[u32; 8]>)> {
         // Wider registers cost a `vzeroupper`, which a short copy does not repay.
         let widest = if bytes > 128 { (self.model.vector_bits() / 8).clamp(16, 32) } else { 16 };
-        let (size, offsets) = Self::cover(bytes, widest, MAX_INLINE_PIECES)?;
+        let (size, offsets) = cover(bytes, widest)?;
         let ty = Type::int(8 * size).filter(|_| size <= 8).unwrap_or(Type::I8.with_lanes(size as usize));
         Some((ty, offsets))
     }
 
     /// Copies a few bytes without a call, unless they are too many. The ranges may overlap.
-    fn copy_inline(&mut self, to: Address, from: Address, bytes: u64) -> bool {
+    pub(super) fn copy_inline(&mut self, to: Address, from: Address, bytes: u64) -> bool {
         let Some((ty, offsets)) = self.pieces(bytes) else { return false };
         let regs: SmallVec<[Reg; 8]> =
             offsets.iter().map(|&offset| self.load(ty, from.plus(offset))).collect();
         offsets.iter().zip(regs).for_each(|(&offset, reg)| self.store(to.plus(offset), reg, ty.bytes()));
         true
-    }
-
-    pub(super) fn copy(&mut self, name: &'static str, [to, from, bytes]: [Value; 3]) {
-        let addresses = (self.address(to), self.address(from));
-        if !self.integer(bytes).is_some_and(|bytes| self.copy_inline(addresses.0, addresses.1, bytes as u64))
-        {
-            let args = [to, from, bytes].map(|value| self.reg(value));
-            abi::call_library(self, name, &args, Type::PTR);
-        }
     }
 
     pub(super) fn copy_argument(&mut self, offset: u32, source: Value, bytes: u32) {
@@ -185,86 +173,19 @@ impl Select<'_> {
         self.emit(Inst::CopyBytes, &operands, Traits::BARRIER, Cost::of(Class::Call));
     }
 
-    pub(super) fn fill(&mut self, [to, byte, bytes]: [Value; 3]) {
-        let pieces = self.integer(bytes).and_then(|bytes| self.pieces(bytes as u64));
-        let (Some((ty, offsets)), Some(byte)) = (pieces, self.integer(byte)) else {
-            let args = [self.reg(to), self.extend(byte, Extension::Zero, 4), self.reg(bytes)];
-            abi::call_library(self, "memset", &args, Type::PTR);
-            return;
-        };
-        let pattern = i64::from_le_bytes([byte as u8; 8]);
+    pub(super) fn fill_inline(&mut self, to: Value, byte: u8, bytes: u64) -> bool {
+        let Some((ty, offsets)) = self.pieces(bytes) else { return false };
+        let pattern = i64::from_le_bytes([byte; 8]);
         let source = match ty.bytes() {
             ..8 => pattern.into(),
             8 => self.wide_source(pattern),
-            _ => Arg::Reg(self.splat_constant(ty, byte as u64)),
+            _ => Arg::Reg(self.splat_constant(ty, byte.into())),
         };
         let to = self.address(to);
         for offset in offsets {
             self.write(if ty.is_vector() { &MOVUPS } else { &MOV }, ty.bytes(), (to.plus(offset), source));
         }
-    }
-
-    /// Makes the instruction that was appended last atomic.
-    fn lock(&mut self) {
-        if let Op::Machine(Inst::Plain(plain)) = &mut self.last_inst().op {
-            plain.lock = true;
-        }
-    }
-
-    /// x86 orders all accesses but a store and a later load, so only the strongest fence is an instruction.
-    pub(super) fn fence(&mut self, data: &InstData) {
-        if data.imm == Imm::Order(MemoryOrder::SeqCst) {
-            self.request(&Request::effect(&MFENCE, 0, (), Traits::BARRIER));
-        } else {
-            self.define(&[], Traits::BARRIER);
-        }
-    }
-
-    /// Selects an atomic access to a value of type `ty`, and gives what memory held.
-    pub(super) fn atomic(&mut self, data: &InstData, ty: Type) -> Reg {
-        let strongest = data.imm == Imm::Order(MemoryOrder::SeqCst);
-        let pointer = data.args[0];
-        let address = self.address(pointer);
-        let old = self.new_reg(ty);
-        let exchange = |s: &mut Self, row| {
-            let (implicit, new) = (&[Operand::write(old).tied(0)], s.reg(data.args[1]));
-            s.request(&Request {
-                implicit,
-                ..Request::effect(row, ty.bytes(), (address, new), Traits::BARRIER)
-            });
-        };
-        match (data.opcode, &data.imm) {
-            (Opcode::AtomicLoad, _) => {
-                let loaded = self.load(ty, address);
-                self.last_inst().traits |= Traits::BARRIER;
-                return loaded;
-            }
-            (Opcode::AtomicStore, _) if !strongest => {
-                self.request(&Request::effect(&MOV, ty.bytes(), (address, data.args[1]), Traits::BARRIER));
-            }
-            (Opcode::AtomicStore, _) | (_, Imm::Atomic(AtomicOp::Swap, _)) => exchange(self, &XCHG),
-            (_, Imm::Atomic(AtomicOp::Add, _)) => {
-                exchange(self, &XADD);
-                self.lock();
-            }
-            (_, &Imm::Atomic(op, _)) => {
-                let inputs = [pointer, data.args[1]].map(|value| Operand::read_late(self.reg(value)));
-                let outputs = [Operand::write(old).fixed(RAX), Operand::write(self.new_reg(ty))];
-                let inst = Inst::AtomicLoop(op, ty.bytes() as u8);
-                self.emit(inst, &[outputs, inputs].concat(), Traits::BARRIER, Cost::of(Class::Call));
-            }
-            _ => {
-                let implicit =
-                    &[Operand::read(self.reg(data.args[1])).fixed(RAX), Operand::write(old).fixed(RAX)];
-                let sources = (address, self.reg(data.args[2]));
-                self.request(&Request {
-                    implicit,
-                    ..Request::effect(&CMPXCHG, ty.bytes(), sources, Traits::BARRIER)
-                });
-                self.lock();
-            }
-        }
-        old
+        true
     }
 
     pub(super) fn save_variadic(&mut self, leftover: &[Operand], stack: u32) {

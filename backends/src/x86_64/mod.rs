@@ -4,12 +4,13 @@
 //! |---|---|
 //! | `table`, `encoding` | the instructions and their encodings |
 //! | `inst`, `operands`, `address`, `constants` | instructions on virtual registers, and their operands |
-//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `mask`, `memory` | selection |
+//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `mask`, `memory`, `atomic` | selection |
 //! | `emit`, `prologue`, `listing` | bytes, frames and text |
 //!
 //! What is selected is listed in `hemi-microarch`, in `isa/x86_64.rs`.
 
 mod address;
+mod atomic;
 mod condition;
 mod constants;
 mod emit;
@@ -29,7 +30,7 @@ mod shuffle;
 mod table;
 mod vector;
 
-use hemi_ir::{Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
+use hemi_ir::{Align, Extension, Imm, InstData, IntCond, Opcode, Param, Passing, Type, Value};
 use hemi_microarch::{Feature, Features, Model, Shape};
 use iced_x86::Mnemonic;
 use object::elf;
@@ -45,7 +46,7 @@ use crate::machine::allocate::RegisterFile;
 use crate::machine::code::{Bank, BlockId, Code, Operand, Reg, Traits};
 use crate::machine::frame::{Area, FrameNeeds};
 use crate::machine::select::Selector;
-use crate::machine::{self, Target};
+use crate::machine::{self, Target, copies};
 use crate::output::object::Elf;
 use crate::{Backend, RelocationKind};
 
@@ -187,6 +188,15 @@ impl Target for X86 {
         s.extend(value, extension, bytes)
     }
 
+    fn copy(s: &mut Select, to_from: [Value; 2], bytes: u64, _: Align) -> bool {
+        let [to, from] = to_from.map(|pointer| s.address(pointer));
+        s.copy_inline(to, from, bytes)
+    }
+
+    fn fill(s: &mut Select, to: Value, byte: u8, bytes: u64, _: Align) -> bool {
+        s.fill_inline(to, byte, bytes)
+    }
+
     fn load_stack(s: &mut Select, ty: Type, area: Area, offset: u32) -> Reg {
         s.load(ty, Address::at(Base::Stack(area)).plus(offset))
     }
@@ -292,9 +302,7 @@ impl Select<'_> {
         match (data.opcode, &data.args[..]) {
             (Store, &[pointer, value]) => self.store_value(pointer, value, volatile),
             (MaskedStore, &[pointer, value, mask]) => self.masked_store(pointer, value, mask),
-            (MemCopy, &[to, from, bytes]) => self.copy("memcpy", [to, from, bytes]),
-            (MemMove, &[to, from, bytes]) => self.copy("memmove", [to, from, bytes]),
-            (MemSet, &[to, byte, bytes]) => self.fill([to, byte, bytes]),
+            (MemCopy | MemMove | MemSet, ..) => copies::select(self, data),
             (Prefetch, &[pointer]) => {
                 let address = self.address(pointer);
                 self.request(&Request::effect(&PREFETCH, 0, address, Traits::KEPT));
