@@ -236,6 +236,7 @@ impl Function {
     }
 
     /// One more than the highest index of any block, removed ones included.
+    #[inline]
     pub fn block_capacity(&self) -> usize {
         self.blocks.len()
     }
@@ -289,6 +290,7 @@ impl Function {
     }
 
     /// The edges that leave a block, for editing.
+    #[inline]
     pub fn edges_mut(&mut self, block: Block) -> &mut SmallVec<[Edge; 2]> {
         &mut self.blocks[block].edges
     }
@@ -331,6 +333,7 @@ impl Function {
     }
 
     /// One more than the highest index of any instruction, removed ones included.
+    #[inline]
     pub fn inst_capacity(&self) -> usize {
         self.insts.len()
     }
@@ -405,6 +408,7 @@ impl Function {
     }
 
     /// Removes all instructions from a block, the terminator too. The edges stay.
+    #[inline]
     pub fn take_insts(&mut self, block: Block) -> SmallVec<[Inst; 32]> {
         let insts = &mut self.blocks[block].insts;
         let taken = SmallVec::from_slice(insts);
@@ -479,6 +483,7 @@ impl Function {
 /// Values.
 impl Function {
     /// One more than the highest index of any value.
+    #[inline]
     pub fn value_capacity(&self) -> usize {
         self.values.len()
     }
@@ -648,26 +653,31 @@ impl Function {
             return;
         }
         let Function { layout, blocks, insts, values, .. } = self;
-        let mut rewrite = |value: &mut Value| {
-            let first = *value;
-            if !matches!(values[first].def, ValueDef::Alias(_)) {
-                return;
-            }
-            while let ValueDef::Alias(target) = values[*value].def {
-                *value = target;
-            }
-            // Shortening each chain as it is walked keeps the sweep linear.
-            let mut link = first;
-            while let ValueDef::Alias(next) = values[link].def {
-                (values[link].def, link) = (ValueDef::Alias(*value), next);
+        let mut rewrite = |list: &mut [Value]| {
+            for value in list {
+                if matches!(values[*value].def, ValueDef::Alias(_)) {
+                    *value = shorten_aliases(values, *value);
+                }
             }
         };
         for &block in layout.iter() {
             let node = &mut blocks[block];
-            node.insts.iter().for_each(|&inst| insts[inst].data.args.iter_mut().for_each(&mut rewrite));
-            node.edges.iter_mut().for_each(|edge| edge.args.iter_mut().for_each(&mut rewrite));
+            node.insts.iter().for_each(|&inst| rewrite(&mut insts[inst].data.args));
+            node.edges.iter_mut().for_each(|edge| rewrite(&mut edge.args));
         }
     }
+}
+
+/// Gives the end of a chain of aliases, and points each link there, which keeps a sweep linear.
+fn shorten_aliases(values: &mut PrimaryMap<Value, ValueNode>, mut link: Value) -> Value {
+    let mut end = link;
+    while let ValueDef::Alias(target) = values[end].def {
+        end = target;
+    }
+    while let ValueDef::Alias(next) = values[link].def {
+        (values[link].def, link) = (ValueDef::Alias(end), next);
+    }
+    end
 }
 
 /// The bits that a lane's value can have set, which for fp4 are fewer than it takes.

@@ -327,11 +327,13 @@ impl IntCond {
     }
 
     /// Whether the relation orders its operands as signed numbers.
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, IntCond::Slt | IntCond::Sle | IntCond::Sgt | IntCond::Sge)
     }
 
     /// Whether the relation holds between operands that are so ordered.
+    #[inline]
     pub const fn holds(self, order: std::cmp::Ordering) -> bool {
         match self {
             IntCond::Eq => order.is_eq(),
@@ -398,6 +400,7 @@ impl FloatCond {
     }
 
     /// Whether the relation holds between operands that are so ordered, or unordered for `None`.
+    #[inline]
     pub const fn holds(self, order: Option<std::cmp::Ordering>) -> bool {
         let outcome = match order {
             Some(std::cmp::Ordering::Equal) => 1,

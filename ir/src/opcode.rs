@@ -366,6 +366,7 @@ impl Opcode {
     }
 
     /// Whether only a target with workgroups has the operation.
+    #[inline]
     pub fn needs_workgroups(self) -> bool {
         self.waits() || matches!(self, Opcode::Invocation | Opcode::WorkgroupMemory)
     }

@@ -61,7 +61,10 @@ pub(crate) fn cursor_at_end(func: &mut Function, block: Block) -> Cursor<'_> {
 }
 
 /// The constant that an operation gives. On a machine that `flushes` subnormals of f32, none of them may take part.
+#[inline]
 pub(crate) fn fold(func: &mut Function, data: &InstData, ty: Type, flushes: bool) -> Option<Value> {
+    // Most instructions end here.
+    func.as_constant(*data.args.first()?)?;
     let folded = eval::fold(func, data, ty)?;
     // A result of the least normal size may have been rounded up to it.
     let is_tiny = |value: Value| {

@@ -55,6 +55,7 @@ impl Dominators {
     }
 
     /// The immediate dominator, which the entry and unreachable blocks lack.
+    #[inline]
     pub fn parent(&self, block: Block) -> Option<Block> {
         self.node(block).parent
     }
@@ -67,6 +68,7 @@ impl Dominators {
     }
 
     /// The blocks in a preorder of the tree, with siblings in reverse postorder.
+    #[inline]
     pub fn preorder(&self) -> &[Block] {
         &self.preorder
     }

@@ -112,6 +112,7 @@ impl Loops {
     }
 
     /// How many loops contain a block.
+    #[inline]
     pub fn depth(&self, block: Block) -> u32 {
         self.innermost(block).map_or(0, |id| self[id].depth)
     }

@@ -46,6 +46,7 @@ pub(crate) struct Isa {
     pub(crate) select: fn(Shape, Features) -> Option<&'static [Class]>,
 }
 
+#[inline]
 pub(crate) fn of(arch: Arch) -> &'static Isa {
     match arch {
         Arch::Wasm32 => &wasm32::ISA,

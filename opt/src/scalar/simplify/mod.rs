@@ -101,7 +101,7 @@ fn fingerprint(data: &InstData, ty: Type) -> u64 {
     let mut hasher = rustc_hash::FxHasher::default();
     (data.opcode, ty).hash(&mut hasher);
     data.args.iter().for_each(|arg| arg.hash(&mut hasher));
-    if data.imm != Imm::None {
+    if !matches!(data.imm, Imm::None) {
         data.imm.hash(&mut hasher);
     }
     hasher.finish()
