@@ -15,7 +15,7 @@ const STEPS: usize = 120;
 
 struct Probe {
     class: Class,
-    /// The lanes of the chained value. `None` stands for the widest vector.
+    /// The lanes of the chained value. `None` stands for the widest vector that takes one turn of a unit.
     lanes: Option<usize>,
     lane: Type,
     /// Whether the figure is for this lane type alone, and not the class's own.
@@ -61,7 +61,7 @@ const PROBES: &[Probe] = probes! {
 
 impl Probe {
     fn ty(&self, model: &Model) -> Type {
-        self.lane.with_lanes(self.lanes.unwrap_or((model.vector_bits() / self.lane.bits()).max(1) as usize))
+        self.lane.with_lanes(self.lanes.unwrap_or((model.datapath_bits() / self.lane.bits()).max(1) as usize))
     }
 
     /// Whether each instruction of the step is one micro-operation of the class on this machine.

@@ -88,6 +88,9 @@ features! {
         Avx512bw = "avx512bw" [Avx512f],
         Avx512dq = "avx512dq" [Avx512f],
         Avx512vnni = "avx512vnni" [Avx512f],
+        Avx512vbmi = "avx512vbmi" [Avx512bw],
+        Avx512bitalg = "avx512bitalg" [Avx512bw],
+        Avx512vpopcntdq = "avx512vpopcntdq" [Avx512f],
         Avx512fp16 = "avx512fp16" [Avx512vl, Avx512bw, Avx512dq],
     }
     Aarch64 {

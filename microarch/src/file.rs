@@ -88,6 +88,11 @@ impl ModelFile {
                 core.vector_bits == 0 || power_of_two(core.vector_bits),
                 "be 0 or a power of two up to 4096",
             ),
+            (
+                "core.datapath_bits",
+                core.datapath_bits.is_none_or(|bits| bits >= 128 && power_of_two(bits)),
+                "be a power of two from 128 to 4096",
+            ),
             ("caches.line", power_of_two(caches.line), "be a power of two up to 4096"),
         ] {
             if !holds {

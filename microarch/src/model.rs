@@ -1,6 +1,6 @@
 //! The description of one CPU, and the questions that passes ask of it.
 
-use hemi_ir::{Diagnostic, Type};
+use hemi_ir::{Diagnostic, Opcode, Type};
 use serde::Deserialize;
 
 use crate::isa::{self, Addressing, Isa, Registers};
@@ -37,6 +37,8 @@ pub struct Core {
     pub threads: u32,
     /// The widest vectors that pay, in bits. The features may allow less.
     pub vector_bits: u32,
+    /// The width of its vector units, if wider vectors pass through them in several turns.
+    pub datapath_bits: Option<u32>,
     /// The pairs that it fuses.
     #[serde(default)]
     pub fusion: Vec<Fusion>,
@@ -172,6 +174,11 @@ impl Model {
         self.core.vector_bits.min(self.registers().vector_bits)
     }
 
+    /// The width in bits of the vectors that take one turn of a unit.
+    pub fn datapath_bits(&self) -> u32 {
+        self.core.datapath_bits.unwrap_or(u32::MAX).min(self.vector_bits())
+    }
+
     /// Whether one register holds a value of the type.
     #[inline]
     pub fn is_legal_type(&self, ty: Type) -> bool {
@@ -194,6 +201,22 @@ impl Model {
         held.then(|| (self.isa().select)(shape, self.features)).flatten()
     }
 
+    /// Whether its vector instructions take masks from registers of their own.
+    pub fn has_predicates(&self) -> bool {
+        self.has(Feature::Avx512bw) && self.registers().vector_bits == 512
+    }
+
+    /// Whether loads and stores of a vector type are nearly as quick under a mask as without.
+    pub fn masks_freely(&self, ty: Type) -> bool {
+        let is_quick = |opcode, masked, plain| {
+            self.is_legal(Shape::new(opcode, ty))
+                && (self.has_predicates()
+                    || self.timing(masked, ty).throughput <= 2.0 * self.timing(plain, ty).throughput)
+        };
+        is_quick(Opcode::MaskedLoad, Class::MaskedLoad, Class::VectorLoad)
+            && is_quick(Opcode::MaskedStore, Class::MaskedStore, Class::VectorStore)
+    }
+
     /// The timing of a micro-operation on a type.
     pub fn timing(&self, class: Class, ty: Type) -> Timing {
         let timings = &self.timings[class as usize];
@@ -202,7 +225,11 @@ impl Model {
             let timing = timings.vector.filter(|_| ty.is_vector())?;
             Some(Timing { throughput: timing.throughput * ty.bits().div_ceil(128) as f32, ..timing })
         };
-        row(ty).or_else(by_width).or_else(|| row(ty.lane())).unwrap_or(timings.any)
+        row(ty).or_else(by_width).unwrap_or_else(|| {
+            let timing = row(ty.lane()).unwrap_or(timings.any);
+            let turns = self.core.datapath_bits.map_or(1, |bits| ty.bits().div_ceil(bits));
+            Timing { throughput: timing.throughput * turns as f32, ..timing }
+        })
     }
 }
 

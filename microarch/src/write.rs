@@ -30,6 +30,7 @@ impl Model {
             fetch_alignment,
             threads,
             vector_bits,
+            datapath_bits,
             fusion,
             ports,
             passes_off,
@@ -44,11 +45,12 @@ impl Model {
             Fusion::AddressHalves => "address_halves",
         }));
         let (all_ports, passes_off) = (list(ports), list(passes_off));
+        let datapath = datapath_bits.map(|bits| format!("datapath_bits = {bits}\n")).unwrap_or_default();
         let mut file = format!(
             "name = {name}\nsource = {source}\narch = \"{arch}\"\nfeatures = {features}\n\n\
              [core]\nissue_width = {issue_width}\nreorder_buffer = {reorder_buffer}\n\
              mispredict_penalty = {mispredict_penalty}\nfetch_alignment = {fetch_alignment}\nthreads = {threads}\n\
-             vector_bits = {vector_bits}\nfusion = {fusion}\nports = {all_ports}\npasses_off = {passes_off}\n\n\
+             vector_bits = {vector_bits}\n{datapath}fusion = {fusion}\nports = {all_ports}\npasses_off = {passes_off}\n\n\
              [caches]\nline = {line}\nl1 = {l1}\nl2 = {l2}\nl3 = {l3}\nmemory_latency = {memory_latency}\n\
              prefetched_stride = {prefetched_stride}\n\n[timings]\n"
         );
@@ -115,6 +117,7 @@ mod tests {
             ("fetch_alignment", "fetch_alignment = 24", "core.fetch_alignment"),
             ("fetch_alignment", "fetch_alignment = 1073741824", "core.fetch_alignment"),
             ("vector_bits", "vector_bits = 100", "core.vector_bits"),
+            ("threads", "datapath_bits = 0", "core.datapath_bits"),
             ("line", "line = 48", "caches.line"),
             ("l2", "l2 = -1", "caches.l2"),
             ("l2", "l2 = ", "caches.l2"),

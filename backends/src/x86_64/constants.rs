@@ -56,8 +56,14 @@ impl Select<'_> {
     }
 
     pub(super) fn mask_constant(&mut self, bits: u64) -> Reg {
+        if let Some(&reg) = self.state.mask_constants.get(&bits) {
+            return reg;
+        }
         let literal = self.code.literals.push(SmallVec::from_slice(&bits.to_le_bytes()));
-        self.recipe(Some(literal), false, |s| s.op(&KMOV_IN, 0, Address::at(Base::Literal(literal))))
+        let reg =
+            self.recipe(Some(literal), false, |s| s.op(&KMOV_IN, 0, Address::at(Base::Literal(literal))));
+        self.state.mask_constants.insert(bits, reg);
+        reg
     }
 
     /// A register as wide as those of `ty`, with the low bits of `bits` in each of its lanes.

@@ -196,6 +196,9 @@ impl FeatureBits {
                 Cpuid::AVX_VNNI => Feature::AvxVnni,
                 Cpuid::AVX512F | Cpuid::AVX512VL | Cpuid::AVX512BW | Cpuid::AVX512DQ => Feature::Avx512f,
                 Cpuid::AVX512_VNNI => Feature::Avx512vnni,
+                Cpuid::AVX512_VBMI => Feature::Avx512vbmi,
+                Cpuid::AVX512_BITALG => Feature::Avx512bitalg,
+                Cpuid::AVX512_VPOPCNTDQ => Feature::Avx512vpopcntdq,
                 Cpuid::AVX512_FP16 => Feature::Avx512fp16,
                 _ => return None,
             };

@@ -16,6 +16,18 @@ pub(super) fn format(ty: Type) -> usize {
     ty.lane_bytes().ilog2() as usize - 1 + if ty.is_vector() { 3 } else { 0 }
 }
 
+/// The instruction for one of the four basic operations.
+pub(super) fn float_row(opcode: Opcode, ty: Type) -> Option<&'static Row> {
+    let rows = match opcode {
+        Opcode::FAdd => &FADD,
+        Opcode::FSub => &FSUB,
+        Opcode::FMul => &FMUL,
+        Opcode::FDiv => &FDIV,
+        _ => return None,
+    };
+    Some(&rows[format(ty)])
+}
+
 /// The signs of the product and the addend in a fused operation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fused {
@@ -36,10 +48,7 @@ impl Select<'_> {
         let size = width(ty);
         let sign = 1 << (ty.lane_bits() - 1);
         match (opcode, args) {
-            (Opcode::FAdd, &[a, b]) => self.op(&FADD[format(ty)], size, (a, b)),
-            (Opcode::FSub, &[a, b]) => self.op(&FSUB[format(ty)], size, (a, b)),
-            (Opcode::FMul, &[a, b]) => self.op(&FMUL[format(ty)], size, (a, b)),
-            (Opcode::FDiv, &[a, b]) => self.op(&FDIV[format(ty)], size, (a, b)),
+            (_, &[a, b]) if let Some(row) = float_row(opcode, ty) => self.op(row, size, (a, b)),
             (Opcode::Fma, &[a, b, c]) => self.fma(a, b, c),
             (Opcode::Sqrt, &[a]) if ty.is_vector() => self.op(&SQRT[format(ty)], size, a),
             (Opcode::Sqrt, &[a]) => self.merging_op(&SQRT[format(ty)], a),
@@ -114,12 +123,24 @@ impl Select<'_> {
             return abi::call_library(self, if ty == Type::F32 { "fmaf" } else { "fma" }, &args, ty);
         }
         let (kind, operands) = self.as_fused([a, b, c]);
-        self.fused(kind, operands)
+        // Under a negation that others share, a load would seem to have one user and be repeated in each.
+        let is_shared = [a, b, c].map(|value| !self.is_used_once(value));
+        let sources = [0, 1, 2].map(|index| match operands[index] {
+            inner if is_shared[index] && self.foldable_load(inner).is_some() => self.reg(inner).into(),
+            inner => inner.into(),
+        });
+        self.fused(kind, ty, sources)
+    }
+
+    /// The form of an `fma` that overwrites its addend, unless that is negated.
+    pub(super) fn accumulating(&self, operands: [Value; 3]) -> Option<Request<'static>> {
+        let (kind, [a, b, c]) = self.as_fused(operands);
+        let (ty, (a, b)) = (self.ty(a), if self.foldable_load(a).is_some() { (b, a) } else { (a, b) });
+        (c == operands[2]).then(|| Request::new(&FUSED[kind as usize][2][format(ty)], width(ty), (c, a, b)))
     }
 
     /// Takes the order that overwrites the best operand, and reads another from memory.
-    fn fused(&mut self, kind: Fused, [a, b, c]: [Value; 3]) -> Reg {
-        let ty = self.ty(a);
+    fn fused(&mut self, kind: Fused, ty: Type, [a, b, c]: [Arg; 3]) -> Reg {
         let orders =
             [(2, (c, a, b)), (2, (c, b, a)), (1, (a, b, c)), (1, (b, a, c)), (0, (a, c, b)), (0, (b, c, a))];
         let requests = orders
@@ -150,7 +171,7 @@ impl Select<'_> {
             (Fused::Add, Fused::Sub) => Fused::SubAdd,
             _ => return None,
         };
-        (same([a, b], [x, y]) && c == z).then(|| self.fused(kind, [a, b, c]))
+        (same([a, b], [x, y]) && c == z).then(|| self.fused(kind, ty, [a, b, c].map(Arg::from)))
     }
 
     /// Compares floats, and gives all ones or zero in each lane.

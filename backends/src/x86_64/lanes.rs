@@ -1,6 +1,6 @@
 //! Moves between scalars, vectors and their parts.
 
-use hemi_ir::{Opcode, Type, Value, ValueDef};
+use hemi_ir::{Imm, Opcode, Type, Value, ValueDef};
 use hemi_microarch::Feature;
 use smallvec::SmallVec;
 
@@ -212,6 +212,33 @@ impl Select<'_> {
             origins[byte].map(|(source, at)| usize::from(source != a) * size + at)
         });
         self.permute(a.into(), b.into(), pattern, to.is_float())
+    }
+
+    /// Extends lanes with zeros to the type `to` and shifts them left, if one permutation does that in place of
+    /// several instructions. It also does the shuffle that `narrow` may be.
+    pub(super) fn spread(&mut self, narrow: Value, to: Type, shift: u32) -> Option<Reg> {
+        let (from, size) = (self.ty(narrow), width(to));
+        if size < 32 || !self.permutes_freely(from, size) || !shift.is_multiple_of(from.lane_bits()) {
+            return None;
+        }
+        let is_free = self.any_load(narrow).is_some() || matches!(self.as_part(narrow), Some((_, 0)));
+        let shuffle = self.func.def_data(narrow).and_then(|data| match &data.imm {
+            Imm::Shuffle(indices) if width(self.ty(data.args[0])) == size => Some((&data.args, indices)),
+            _ => None,
+        });
+        let shuffle = shuffle.filter(|_| !is_free && self.is_used_once(narrow) && self.is_local(narrow));
+        if shuffle.is_none() && shift == 0 {
+            return None;
+        }
+        let (ratio, place) =
+            ((to.lane_bits() / from.lane_bits()) as usize, (shift / from.lane_bits()) as usize);
+        let pick = |lane: usize| shuffle.map_or(lane, |(_, indices)| indices[lane].into());
+        let pattern = Pattern::new(size, from.lane_bytes(), |index| {
+            (index % ratio == place).then(|| pick(index / ratio))
+        });
+        let [a, b] =
+            shuffle.map_or([narrow; 2], |(args, _)| [args[0], args[1]]).map(|source| self.reg(source));
+        Some(self.permute_and_clear(a, b, pattern, from))
     }
 
     /// The shuffles that merge with the instructions that compute their sources.

@@ -7,10 +7,10 @@
 use hemi_ir::{Imm, InstData, IntCond, Opcode, Type, Value};
 use hemi_microarch::Feature;
 
-use super::float::{format, predicate};
-use super::operands::{Arg, Request};
+use super::float::{float_row, format, predicate};
+use super::operands::{Arg, Others, Request};
 use super::table::*;
-use super::vector::lane;
+use super::vector::{lane, lanewise_rows, shift_rows};
 use super::{Select, width};
 use crate::machine::code::{Reg, Traits};
 
@@ -40,16 +40,49 @@ impl Select<'_> {
         expands.then(|| self.op(&MASK_TO_LANES[lane(ty)], width(ty), mask))
     }
 
+    /// The instruction that compares to a mask register.
+    fn mask_comparison(&self, data: &InstData) -> Option<Request<'static>> {
+        let &[a, b] = &data.args[..] else { return None };
+        let (ty, size) = (self.ty(a), width(self.ty(a)));
+        Some(match data.imm {
+            Imm::IntCond(cond @ (IntCond::Eq | IntCond::Ne))
+                if let Some([bits, tested]) = self.sole(Opcode::And, a)
+                    && self.func.as_bits(b) == Some(0) =>
+            {
+                let rows = if cond == IntCond::Eq { &MASK_TEST_NONE } else { &MASK_TEST_ANY };
+                Request::new(&rows[lane(ty)], size, (bits, tested))
+            }
+            Imm::IntCond(cond) => {
+                let rows = if cond.is_signed() { &MASK_PCMP } else { &MASK_PCMPU };
+                Request::new(&rows[lane(ty)], size, (a, b, integer_predicate(cond)))
+            }
+            Imm::FloatCond(cond) => Request::new(&MASK_FCMP[format(ty)], size, (a, b, predicate(cond))),
+            _ => return None,
+        })
+    }
+
+    /// The instruction of this block that computes a value, unless that has other uses.
+    fn own_definition(&self, value: Value) -> Option<&InstData> {
+        self.func.def_data(value).filter(|_| self.is_used_once(value) && self.is_local(value))
+    }
+
+    /// The conjunction of a mask and a comparison, which is that comparison under the mask.
+    fn comparison_under(&self, mask: Value, compared: Value) -> Option<Request<'static>> {
+        let (mask, request) =
+            (*self.state.masks.get(&mask)?, self.mask_comparison(self.own_definition(compared)?)?);
+        Some(Request { mask: Some((mask, Others::Stay)), ..request })
+    }
+
     fn mask_operation(&mut self, data: &InstData, result: Value) -> Option<Reg> {
         let ty = self.ty(result);
         let known = |value| self.state.masks.get(&value).copied();
         Some(match (data.opcode, &data.args[..], &data.imm) {
-            (_, &[a, b], &Imm::IntCond(cond)) => {
-                let rows = if cond.is_signed() { &MASK_PCMP } else { &MASK_PCMPU };
-                self.op(&rows[lane(ty)], width(ty), (a, b, integer_predicate(cond)))
-            }
-            (_, &[a, b], &Imm::FloatCond(cond)) => {
-                self.op(&MASK_FCMP[format(self.ty(a))], width(ty), (a, b, predicate(cond)))
+            _ if let Some(request) = self.mask_comparison(data) => self.compute(&request),
+            (Opcode::And, &[a, b], _)
+                if let Some(request) =
+                    self.comparison_under(a, b).or_else(|| self.comparison_under(b, a)) =>
+            {
+                self.compute(&request)
             }
             (Opcode::SExt | Opcode::Trunc, &[a], _) => known(a)?,
             (Opcode::Xor, &[a, _], _) if self.without_negation(result).1 => self.op(&KNOT, 0, known(a)?),
@@ -97,14 +130,93 @@ impl Select<'_> {
             true => Request::new(&MASKED_MOVE[lane(ty)], width(ty), if_true),
             false => Request::new(&MASKED_BLEND[lane(ty)], width(ty), (if_false, if_true)),
         };
-        self.compute(&Request { mask: Some((mask, zeroing)), ..request })
+        self.compute(&Request {
+            mask: Some((mask, if zeroing { Others::Zero } else { Others::Stay })),
+            ..request
+        })
     }
 
     pub(super) fn select_by_mask(&mut self, mask: Value, if_true: Value, if_false: Value) -> Reg {
         let (mask, negated) = self.without_negation(mask);
         let (if_true, if_false) = if negated { (if_false, if_true) } else { (if_true, if_false) };
+        let own = self.mask_register(mask);
+        let merged = self.merge(own, if_true, if_false).or_else(|| {
+            self.as_maskable(if_false, if_true)?;
+            let inverse = self.inverse_mask_register(mask)?;
+            self.merge(inverse, if_false, if_true)
+        });
+        merged.unwrap_or_else(|| self.blend_by_mask(self.ty(if_true), own, if_true.into(), if_false.into()))
+    }
+
+    /// The complement of a comparison that has no other use, which then costs nothing.
+    fn inverse_mask_register(&mut self, mask: Value) -> Option<Reg> {
+        let mut data = self.own_definition(mask)?.clone();
+        data.imm = match data.imm {
+            Imm::IntCond(cond) => Imm::IntCond(cond.inverse()),
+            Imm::FloatCond(cond) => Imm::FloatCond(cond.inverse()),
+            _ => return None,
+        };
+        self.mask_operation(&data, mask)
+    }
+
+    /// The one instruction that computes `value`, if it can leave some lanes as `old` has them.
+    fn as_maskable(&self, value: Value, old: Value) -> Option<Request<'static>> {
+        let data = self.own_definition(value)?;
+        let (ty, size) = (self.ty(value), width(self.ty(value)));
+        let request = match data.args[..] {
+            [a, b, sum] if data.opcode == Opcode::Fma && sum == old => self.accumulating([a, b, sum])?,
+            // Under a mask it must wait for the comparison, which a blend would overlap. Only an accumulator gains.
+            _ if ty.is_float() && self.func.def_inst(old).is_some() => return None,
+            [a, b] if ty.is_float() => Request::new(float_row(data.opcode, ty)?, size, (a, b)),
+            [a, b] => match (shift_rows(data.opcode), self.func.as_bits(b)) {
+                (Some([rows, _]), Some(count)) => {
+                    Request::new(&rows[lane(ty)], size, (a, count as u32 % ty.lane_bits()))
+                }
+                _ => Request::new(&lanewise_rows(data.opcode)?[lane(ty)], size, (a, b)),
+            },
+            _ => return None,
+        };
+        self.supports(request.row, size).then_some(request)
+    }
+
+    /// Computes `value` in the lanes of a mask register, and has `old` in the others, if one instruction can.
+    fn merge(&mut self, mask: Reg, value: Value, old: Value) -> Option<Reg> {
+        let request = self.as_maskable(value, old)?;
+        let others = match self.func.as_bits(old) {
+            Some(0) => Others::Zero,
+            _ if request.args.len() == 3 => Others::Stay,
+            _ => Others::From(self.reg(old)),
+        };
+        Some(self.compute(&Request { mask: Some((mask, others)), ..request }))
+    }
+
+    /// Logic or arithmetic with a lane mask that would first have to leave its mask register.
+    pub(super) fn apply_mask(&mut self, opcode: Opcode, [a, b]: [Value; 2]) -> Option<Reg> {
+        let ty = self.ty(a);
+        let is_mask = |value| width(ty) == 64 && self.state.masks.contains_key(&value);
+        let (other, mask) = match (is_mask(a), is_mask(b)) {
+            (false, true) => (a, b),
+            (true, false) if opcode != Opcode::Sub => (b, a),
+            _ => return None,
+        };
+        let ones = self.splat_constant(ty, u64::MAX);
+        if opcode == Opcode::Or
+            && let Some(request) = self.as_maskable(other, mask)
+            && let Some(inverse) = self.inverse_mask_register(mask)
+        {
+            return Some(self.compute(&Request { mask: Some((inverse, Others::From(ones))), ..request }));
+        }
         let mask = self.mask_register(mask);
-        self.blend_by_mask(self.ty(if_true), mask, if_true.into(), if_false.into())
+        let (request, others) = match opcode {
+            Opcode::And => (Request::new(&MASKED_MOVE[lane(ty)], 64, other), Others::Zero),
+            Opcode::Or => (Request::new(&MASKED_BLEND[lane(ty)], 64, (other, ones)), Others::Stay),
+            Opcode::Add | Opcode::Sub => {
+                let old = self.reg(other);
+                (Request::new(&lanewise_rows(opcode)?[lane(ty)], 64, (old, ones)), Others::From(old))
+            }
+            _ => return None,
+        };
+        Some(self.compute(&Request { mask: Some((mask, others)), ..request }))
     }
 
     pub(super) fn mask_register_bits(&mut self, mask: Value) -> Reg {
@@ -121,7 +233,7 @@ impl Select<'_> {
     pub(super) fn load_by_mask(&mut self, ty: Type, pointer: Value, mask: Value) -> Reg {
         let (address, mask) = (self.address(pointer), self.exact_mask_register(mask));
         self.compute(&Request {
-            mask: Some((mask, true)),
+            mask: Some((mask, Others::Zero)),
             ..Request::new(&MASKED_MOVE[lane(ty)], width(ty), address)
         })
     }
@@ -130,6 +242,6 @@ impl Select<'_> {
         let (ty, mask) = (self.ty(value), self.exact_mask_register(mask));
         let operands = (self.address(pointer), self.reg(value));
         let store = Request::effect(&MASKED_MOVE[lane(ty)], width(ty), operands, Traits::WRITES);
-        self.request(&Request { mask: Some((mask, false)), ..store });
+        self.request(&Request { mask: Some((mask, Others::Stay)), ..store });
     }
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `table`, `encoding` | the instructions and their encodings |
 //! | `inst`, `operands`, `address`, `constants` | instructions on virtual registers, and their operands |
-//! | `integer`, `condition`, `float`, `vector`, `lanes`, `pack`, `shuffle`, `pattern`, `mask`, `memory`, `atomic` | selection |
+//! | `integer`, `condition`, `float`, `vector`, `logic`, `lanes`, `pack`, `shuffle`, `pattern`, `mask`, `memory`, `atomic` | selection |
 //! | `emit`, `prologue`, `listing` | bytes, frames and text |
 //!
 //! What is selected is listed in `hemi-microarch`, in `isa/x86_64.rs`.
@@ -20,6 +20,7 @@ mod inst;
 mod integer;
 mod lanes;
 mod listing;
+mod logic;
 mod mask;
 mod memory;
 mod operands;
@@ -90,6 +91,7 @@ pub(crate) struct State {
     ty: Type,
     integers: FxHashMap<u64, Reg>,
     vectors: FxHashMap<constants::Bytes, Reg>,
+    mask_constants: FxHashMap<u64, Reg>,
     /// The lane masks that are also in mask registers.
     masks: FxHashMap<Value, Reg>,
     variadic: Option<memory::Variadic>,
@@ -138,6 +140,7 @@ impl Target for X86 {
             ty: Type::I64,
             integers: FxHashMap::default(),
             vectors: FxHashMap::default(),
+            mask_constants: FxHashMap::default(),
             masks: FxHashMap::default(),
             variadic: None,
             local: Local::default(),

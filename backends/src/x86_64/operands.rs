@@ -66,6 +66,16 @@ macro_rules! tuples {
 
 tuples!(() (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
+/// What becomes of the lanes that a mask leaves out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Others {
+    Zero,
+    /// As the instruction has it: a blend takes its first source, a comparison is false, and else the first operand stays.
+    Stay,
+    /// They are those of a register, which the result overwrites.
+    From(Reg),
+}
+
 /// An instruction to append.
 pub(super) struct Request<'a> {
     pub(super) row: &'static Row,
@@ -76,8 +86,8 @@ pub(super) struct Request<'a> {
     pub(super) traits: Traits,
     /// Operands that the encoding does not name. They come last.
     pub(super) implicit: &'a [Operand],
-    /// The mask of the lanes to write, and whether the others become zero.
-    pub(super) mask: Option<(Reg, bool)>,
+    /// The mask of the lanes to write.
+    pub(super) mask: Option<(Reg, Others)>,
 }
 
 impl Request<'_> {
@@ -336,7 +346,10 @@ impl Select<'_> {
                 self.code.regs[reg].significant_bits = 32;
             }
             let written = self.encodable(encoding, Operand::write(reg));
-            operands.push(if names_result { written } else { written.tied(1) });
+            match request.mask {
+                Some((_, Others::From(old))) => operands.extend([written.tied(1), Operand::read(old)]),
+                _ => operands.push(if names_result { written } else { written.tied(1) }),
+            }
             plain.registers[0] = Some(0);
             result = Some(reg);
         }
@@ -367,8 +380,8 @@ impl Select<'_> {
                 }
             }
         }
-        if let Some((mask, zeroing)) = request.mask {
-            plain.mask = Some((operands.len() as u8, zeroing));
+        if let Some((mask, others)) = request.mask {
+            plain.mask = Some((operands.len() as u8, others == Others::Zero));
             operands.push(Operand::read(mask));
         }
 

@@ -2,7 +2,8 @@
 //!
 //! A pack takes two registers and gives one, so a tree of truncations and concatenations is selected
 //! whole. Packs work within 16-byte parts; one shuffle at the end puts the parts in order. A clamp to
-//! the result's range is what the packs do anyway, and is dropped.
+//! the result's range is what the packs do anyway, and is dropped. With AVX-512, a truncation
+//! without a clamp is a permutation.
 
 use hemi_ir::{Flags, Opcode, Type, Value};
 use hemi_microarch::Feature;
@@ -73,21 +74,62 @@ impl Select<'_> {
                 .map(|&leaf| self.unclamped(leaf, low, high).filter(|_| from.lane_bits() < 64))
                 .collect()
         };
-        let within = |low, high| leaves.iter().all(|&leaf| self.is_within(leaf, low, high));
         let fit = if let Some(inner) = clamped(-half, half - 1) {
             leaves = inner;
             Fit::Signed
         } else if let Some(inner) = clamped(0, 2 * half - 1).filter(|_| unsigned_pack) {
             leaves = inner;
             Fit::Unsigned
-        } else if flags.contains(Flags::NSW) || within(-half, half - 1) {
+        } else if let Some(picked) = self.pick_fields(&leaves, to) {
+            return Some(picked);
+        } else if flags.contains(Flags::NSW)
+            || leaves.iter().all(|&leaf| self.is_within(leaf, -half, half - 1))
+        {
             Fit::Signed
-        } else if unsigned_pack && (flags.contains(Flags::NUW) || within(0, 2 * half - 1)) {
+        } else if unsigned_pack
+            && (flags.contains(Flags::NUW)
+                || leaves.iter().all(|&leaf| self.is_within(leaf, 0, 2 * half - 1)))
+        {
             Fit::Unsigned
         } else {
             Fit::Wraps
         };
         Some(self.pack(&leaves, to, fit))
+    }
+
+    /// The value that `leaf` shifts right by whole lanes of `to`, and the number of those.
+    fn as_field(&self, leaf: Value, to: Type) -> (Value, usize) {
+        let shifted = self.sole(Opcode::LShr, leaf).or_else(|| self.sole(Opcode::AShr, leaf));
+        let field = shifted.and_then(|[whole, count]| {
+            let count =
+                self.func.as_bits(count).filter(|&count| count < self.ty(leaf).lane_bits().into())? as u32;
+            count.is_multiple_of(to.lane_bits()).then_some((whole, (count / to.lane_bits()) as usize))
+        });
+        field.unwrap_or((leaf, 0))
+    }
+
+    /// Truncates two registers at a time by a permutation, where any is one instruction.
+    fn pick_fields(&mut self, leaves: &[Value], to: Type) -> Option<Reg> {
+        let from = self.ty(leaves[0]);
+        let (size, ratio) = (width(from), (from.lane_bytes() / to.lane_bytes()) as usize);
+        let fields: SmallVec<[_; 4]> = leaves.iter().map(|&leaf| self.as_field(leaf, to)).collect();
+        if size < 32 || !self.permutes_freely(to, size) || matches!(fields[..], [(_, 0)]) {
+            return None;
+        }
+        let mut pick = |pair: &[(Value, usize)]| {
+            let pattern = Pattern::new(size, to.lane_bytes(), |index| {
+                pair.get(index / from.lanes()).map(|(_, field)| index * ratio + field)
+            });
+            self.permute(pair[0].0.into(), pair[pair.len() - 1].0.into(), pattern, false)
+        };
+        match fields.len() {
+            1 | 2 => Some(pick(&fields)),
+            4 if to.bytes() >= 32 => {
+                let [low, high] = [&fields[..2], &fields[2..]].map(pick);
+                Some(self.join(low, high.into(), to.bytes() / 2))
+            }
+            _ => None,
+        }
     }
 
     fn pack(&mut self, leaves: &[Value], to: Type, mut fit: Fit) -> Reg {

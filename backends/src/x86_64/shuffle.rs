@@ -9,10 +9,11 @@ use hemi_microarch::Feature;
 use smallvec::SmallVec;
 
 use super::Select;
-
-use super::operands::Arg;
-use super::pattern::{Pattern, all, immediate, second_source_bits};
+use super::encoding::Row;
+use super::operands::{Arg, Others, Request};
+use super::pattern::{Pattern, Picks, all, immediate, second_source_bits};
 use super::table::*;
+use super::vector::lane;
 use crate::machine::code::Reg;
 
 /// The immediate of `vpermq` that swaps the two middle lanes.
@@ -218,19 +219,40 @@ impl Select<'_> {
             let table = self.vector_constant(table.collect());
             return self.try_op(&PSHUFB, size, (a, table));
         }
-        [2, 1].into_iter().find_map(|lane| {
-            let indices = self.indices(&pattern.lanes(1 << lane)?, 1 << lane);
-            self.try_op(&PERMV[lane], size, (indices, a))
-        })
+        let (lane, picks) = self.table_lanes(&PERMV[..3], pattern)?;
+        let indices = self.indices(&picks, 1 << lane);
+        Some(self.op(&PERMV[lane], size, (indices, a)))
     }
 
-    /// With AVX-512, one instruction takes any lanes of two bytes or more from two sources.
+    /// The widest lanes that a pattern moves whole and that one of `rows` takes, with their picks.
+    fn table_lanes(&self, rows: &[Row], pattern: &Pattern) -> Option<(usize, Picks)> {
+        let mut lanes = (0..rows.len()).rev().filter(|&lane| self.supports(&rows[lane], pattern.size()));
+        lanes.find_map(|lane| Some((lane, pattern.lanes(1 << lane)?)))
+    }
+
+    /// With AVX-512, one instruction takes any lanes from two sources. For single bytes it needs VBMI.
     fn by_table(&mut self, a: Reg, b: Reg, pattern: &Pattern) -> Option<Reg> {
-        let (lane, picks) = [3, 2, 1].into_iter().find_map(|lane| Some((lane, pattern.lanes(1 << lane)?)))?;
-        self.has(Feature::Avx512f).then(|| {
-            let indices = self.indices(&picks, 1 << lane);
-            self.op(&PERMT2[lane], pattern.size(), (a, indices, b))
-        })
+        let (lane, picks) = self.table_lanes(&PERMT2, pattern)?;
+        let indices = self.indices(&picks, 1 << lane);
+        Some(self.op(&PERMT2[lane], pattern.size(), (a, indices, b)))
+    }
+
+    /// Whether one instruction moves lanes of the type in any pattern, between two registers of `size` bytes.
+    pub(super) fn permutes_freely(&self, ty: Type, size: u32) -> bool {
+        self.supports(&PERMT2[lane(ty)], size)
+    }
+
+    /// Moves lanes of `ty` where [`Select::permutes_freely`] allows, and clears those that the pattern leaves open.
+    pub(super) fn permute_and_clear(&mut self, a: Reg, b: Reg, pattern: Pattern, ty: Type) -> Reg {
+        let (a, b, pattern) = normalized(a.into(), b.into(), pattern);
+        let picks = pattern.lanes(1 << lane(ty)).expect("the pattern moves whole lanes");
+        let kept = picks.iter().enumerate().map(|(to, from)| u64::from(from.is_some()) << to).sum();
+        let (indices, mask) = (self.indices(&picks, 1 << lane(ty)), self.mask_constant(kept));
+        let request = match pattern.reads(1) {
+            true => Request::new(&PERMT2[lane(ty)], pattern.size(), (a, indices, b)),
+            false => Request::new(&PERMV[lane(ty)], pattern.size(), (indices, a)),
+        };
+        self.compute(&Request { mask: Some((mask, Others::Zero)), ..request })
     }
 
     /// Two instructions, if no place is needed of both sources.

@@ -217,6 +217,7 @@ families! {
     PMINU = [Pminub Vpminub, Pminuw Vpminuw, Pminud Vpminud, Vpminuq] (VectorAlu.commutes());
     PMAXU = [Pmaxub Vpmaxub, Pmaxuw Vpmaxuw, Pmaxud Vpmaxud, Vpmaxuq] (VectorAlu.commutes());
     PABS = [Pabsb Vpabsb, Pabsw Vpabsw, Pabsd Vpabsd, Vpabsq] (VectorAlu);
+    PPOPCNT = [Vpopcntb, Vpopcntw, Vpopcntd, Vpopcntq] (VectorMul);
     PMULL = [, Pmullw Vpmullw, Pmulld Vpmulld, Vpmullq] (VectorMul.commutes());
     PCMPEQ = [Pcmpeqb Vpcmpeqb, Pcmpeqw Vpcmpeqw, Pcmpeqd Vpcmpeqd, Pcmpeqq Vpcmpeqq] (VectorAlu.commutes());
     PCMPGT = [Pcmpgtb Vpcmpgtb, Pcmpgtw Vpcmpgtw, Pcmpgtd Vpcmpgtd, Pcmpgtq Vpcmpgtq] (VectorAlu);
@@ -242,8 +243,8 @@ families! {
     UNPCKH = [, , Unpckhps Vunpckhps, Unpckhpd Vunpckhpd] (Shuffle);
     PACKSS = [, Packsswb Vpacksswb, Packssdw Vpackssdw] (Shuffle);
     PACKUS = [, Packuswb Vpackuswb, Packusdw Vpackusdw] (Shuffle);
-    PERMV = [, Vpermw, Vpermd, Vpermq] (WideShuffle);
-    PERMT2 = [, Vpermt2w, Vpermt2d, Vpermt2q] (WideShuffle);
+    PERMV = [Vpermb, Vpermw, Vpermd, Vpermq] (WideShuffle);
+    PERMT2 = [Vpermt2b, Vpermt2w, Vpermt2d, Vpermt2q] (WideShuffle);
 }
 
 // Extensions and truncations, by the bytes of the narrow and the wide lanes: 1 with 2, 4 and 8;
@@ -266,6 +267,8 @@ rows! {
     PMADDUBSW = Pmaddubsw Vpmaddubsw, VectorDot;
     PSADBW = Psadbw Vpsadbw, VectorDot.commutes();
     PDPBUSD = Vpdpbusd, VectorDot;
+    PDPWSSD = Vpdpwssd, VectorDot;
+    TERNLOG = Vpternlogd Vpternlogq, VectorAlu;
 }
 
 // Shuffles.
@@ -312,6 +315,8 @@ families! {
     MASK_FCMP = [, , , Vcmpph, Vcmpps, Vcmppd] (FloatCompare.first(Mask));
     MASK_PCMP = [Vpcmpb, Vpcmpw, Vpcmpd, Vpcmpq] (Transfer.first(Mask));
     MASK_PCMPU = [Vpcmpub, Vpcmpuw, Vpcmpud, Vpcmpuq] (Transfer.first(Mask));
+    MASK_TEST_ANY = [Vptestmb, Vptestmw, Vptestmd, Vptestmq] (Transfer.first(Mask).commutes());
+    MASK_TEST_NONE = [Vptestnmb, Vptestnmw, Vptestnmd, Vptestnmq] (Transfer.first(Mask).commutes());
     LANES_TO_MASK = [Vpmovb2m, Vpmovw2m, Vpmovd2m, Vpmovq2m] (Transfer.first(Mask));
     MASK_TO_LANES = [Vpmovm2b, Vpmovm2w, Vpmovm2d, Vpmovm2q] (VectorAlu);
     MASKED_BLEND = [Vpblendmb, Vpblendmw, Vpblendmd, Vpblendmq] (VectorBlend);

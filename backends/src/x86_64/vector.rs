@@ -28,24 +28,48 @@ fn viewed(ty: Type, bits: u32) -> Type {
     Type::int(bits).expect("lanes have a width of the IR").with_lanes((8 * width(ty) / bits) as usize)
 }
 
+/// The instructions, by lane, of an operation that is one wherever it is legal.
+pub(super) fn lanewise_rows(opcode: Opcode) -> Option<&'static [Row]> {
+    Some(match opcode {
+        Opcode::Add | Opcode::PtrAdd => &PADD,
+        Opcode::Sub => &PSUB,
+        Opcode::SAddSat => &PADDS,
+        Opcode::UAddSat => &PADDUS,
+        Opcode::SSubSat => &PSUBS,
+        Opcode::USubSat => &PSUBUS,
+        Opcode::UAvg => &PAVG,
+        Opcode::SMin => &PMINS,
+        Opcode::SMax => &PMAXS,
+        Opcode::UMin => &PMINU,
+        Opcode::UMax => &PMAXU,
+        _ => return None,
+    })
+}
+
+/// The instructions of a shift: by one count, and by one for each lane.
+pub(super) fn shift_rows(opcode: Opcode) -> Option<[&'static [Row; 4]; 2]> {
+    match opcode {
+        Opcode::Shl => Some([&PSLL, &PSLLV]),
+        Opcode::LShr => Some([&PSRL, &PSRLV]),
+        Opcode::AShr => Some([&PSRA, &PSRAV]),
+        _ => None,
+    }
+}
+
 /// The immediate of `pshufd` that copies the odd lanes over the even ones.
 const ODD_LANES: u8 = 0b11_11_01_01;
 
 impl Select<'_> {
     pub(super) fn vector_op(&mut self, opcode: Opcode, args: &[Value], ty: Type) -> Reg {
         let (size, lane) = (width(ty), lane(ty));
+        if self.has(Feature::Avx512f)
+            && let &[a, b] = args
+            && let Some(reg) = self.apply_mask(opcode, [a, b]).or_else(|| self.ternary_logic(opcode, [a, b]))
+        {
+            return reg;
+        }
         let row = match (opcode, args) {
-            (Opcode::Add | Opcode::PtrAdd, _) => &PADD[lane],
-            (Opcode::Sub, _) => &PSUB[lane],
-            (Opcode::SAddSat, _) => &PADDS[lane],
-            (Opcode::UAddSat, _) => &PADDUS[lane],
-            (Opcode::SSubSat, _) => &PSUBS[lane],
-            (Opcode::USubSat, _) => &PSUBUS[lane],
-            (Opcode::UAvg, _) => &PAVG[lane],
-            (Opcode::SMin, _) => &PMINS[lane],
-            (Opcode::SMax, _) => &PMAXS[lane],
-            (Opcode::UMin, _) => &PMINU[lane],
-            (Opcode::UMax, _) => &PMAXU[lane],
+            _ if let Some(rows) = lanewise_rows(opcode) => &rows[lane],
             (Opcode::RotL | Opcode::RotR, &[a, count]) => {
                 let count = self.func.as_bits(count).map_or(count.into(), |count| Arg::from(count as u8));
                 return self.op(
@@ -54,15 +78,8 @@ impl Select<'_> {
                     (a, count),
                 );
             }
-            (Opcode::USDot | Opcode::UDot, &[sum, a, b]) if self.supports(&PDPBUSD, size) => {
-                return self.op(&PDPBUSD, size, (sum, a, b));
-            }
-            (Opcode::SDot | Opcode::UDot | Opcode::USDot, &[sum, a, ones]) if self.ty(a).lane_bits() == 8 => {
-                // The first factor of `pmaddubsw` is the unsigned one.
-                let factors = if opcode == Opcode::SDot { (ones, a) } else { (a, ones) };
-                let pairs = self.op(&PMADDUBSW, size, factors);
-                let fours = self.with_constant(&PMADDWD, viewed(ty, 16), pairs, 1);
-                return self.op(&PADD[2], size, (sum, fours));
+            (Opcode::SDot | Opcode::UDot | Opcode::USDot, &[sum, a, b]) => {
+                return self.dot(opcode, sum, a, b);
             }
             (Opcode::Or, _) => &VOR[0],
             (Opcode::Xor, _) => &VXOR[0],
@@ -86,21 +103,46 @@ impl Select<'_> {
                 return self.permute(a.into(), a.into(), reversed, false);
             }
             (Opcode::PopCount, &[a]) => return self.count_ones(a),
-            (Opcode::SDot, &[sum, a, b]) if self.func.as_bits(sum) == Some(0) => {
-                return self.op(&PMADDWD, size, (a, b));
-            }
-            (Opcode::SDot, &[sum, a, b]) => {
-                let products = self.op(&PMADDWD, size, (a, b));
-                return self.op(&PADD[2], size, (sum, products));
-            }
             _ => unreachable!("`{opcode}` on {ty} is not legal"),
         };
         self.op(row, size, (args[0], args[1]))
     }
 
-    /// Looks up each half of each byte in a table, and adds the bytes of a lane.
+    fn dot(&mut self, opcode: Opcode, sum: Value, a: Value, b: Value) -> Reg {
+        let (ty, size) = (self.ty(a), width(self.ty(sum)));
+        let is_plain_sum = self.func.as_bits(b) == Some(1);
+        // Of the two factors of a product of bytes, the first is unsigned and the second signed.
+        let factors = if opcode == Opcode::SDot { (b, a) } else { (a, b) };
+        let terms = match (ty.lane_bits(), self.supports(&PDPBUSD, size)) {
+            (16, _) if self.func.as_bits(sum) == Some(0) => return self.op(&PMADDWD, size, (a, b)),
+            (16, true) => return self.op(&PDPWSSD, size, (sum, a, b)),
+            (16, false) => self.op(&PMADDWD, size, (a, b)),
+            (_, true) if is_plain_sum || opcode == Opcode::USDot => {
+                return self.op(&PDPBUSD, size, (sum, factors.0, factors.1));
+            }
+            (_, true) => {
+                // Flipping its top bit gives `b` the other signedness, and that bit alone is the error.
+                let (top, zero, a) = (self.splat_constant(ty, 0x80), self.splat_constant(ty, 0), self.reg(a));
+                let flipped = self.op(&VXOR[0], size, (top, b));
+                let [error, whole] = [(zero.into(), top), (Arg::from(sum), flipped)].map(|(sum, b)| {
+                    self.op(&PDPBUSD, size, if opcode == Opcode::SDot { (sum, b, a) } else { (sum, a, b) })
+                });
+                return self.op(&PSUB[2], size, (whole, error));
+            }
+            (_, false) => {
+                let pairs = self.op(&PMADDUBSW, size, factors);
+                self.with_constant(&PMADDWD, viewed(ty, 16), pairs, 1)
+            }
+        };
+        self.op(&PADD[2], size, (sum, terms))
+    }
+
+    /// Without an instruction for it, looks up each half of each byte in a table, and adds the bytes of a lane.
     fn count_ones(&mut self, a: Value) -> Reg {
         let ty = self.ty(a);
+        if let Some(counts) = self.try_op(&PPOPCNT[lane(ty)], width(ty), a) {
+            return counts;
+        }
         let (size, bytes, a) = (width(ty), viewed(ty, 8), self.reg(a));
         let [low, high] = [a, self.op(&PSRL[1], size, (a, 4))].map(|half| {
             let half = self.with_constant(&VAND[0], bytes, half, 0x0f);
@@ -211,11 +253,7 @@ impl Select<'_> {
     fn shift_lanes(&mut self, opcode: Opcode, a: Value, count: Value) -> Reg {
         let ty = self.ty(a);
         let (size, mask) = (width(ty), ty.lane_bits() - 1);
-        let (uniform, by_lane) = match opcode {
-            Opcode::Shl => (&PSLL[lane(ty)], &PSLLV[lane(ty)]),
-            Opcode::LShr => (&PSRL[lane(ty)], &PSRLV[lane(ty)]),
-            _ => (&PSRA[lane(ty)], &PSRAV[lane(ty)]),
-        };
+        let [uniform, by_lane] = shift_rows(opcode).expect("it is a shift").map(|rows| &rows[lane(ty)]);
         if let Some(count) = self.func.as_bits(count) {
             return self.shift_by_constant(opcode, uniform, a, count as u32 & mask);
         }
@@ -246,6 +284,12 @@ impl Select<'_> {
         if count == 0 {
             return self.reg(a);
         }
+        if opcode == Opcode::Shl
+            && let Some([narrow]) = self.sole(Opcode::ZExt, a)
+            && let Some(spread) = self.spread(narrow, ty, count)
+        {
+            return spread;
+        }
         if opcode == Opcode::Shl && count == 1 {
             let a = self.reg(a);
             return self.op(&PADD[lane(ty)], size, (a, a));
@@ -273,6 +317,9 @@ impl Select<'_> {
     }
 
     fn extend_lanes(&mut self, a: Value, to: Type, signed: bool) -> Reg {
+        if !signed && let Some(spread) = self.spread(a, to, 0) {
+            return spread;
+        }
         let (from, size) = (lane(self.ty(a)), width(to));
         let rows = if signed { &PMOVSX } else { &PMOVZX };
         // The upper half of a register can be unpacked where it is.

@@ -203,6 +203,12 @@ fn avx512_fp16() {
     check(&format!("{HASWELL},+avx512fp16,+avx512vnni,+avxvnni"), Emulator::Bochs("sapphire_rapids"));
 }
 
+#[test]
+fn avx512_with_byte_permutations_and_bit_counts() {
+    let features = "+avx512vl,+avx512dq,+avx512vnni,+avx512vbmi,+avx512bitalg,+avx512vpopcntdq";
+    check(&format!("{HASWELL},{features}"), Emulator::Bochs("tigerlake"));
+}
+
 const RV64GC: &str = "rv64,zba=false,zbb=false,zbs=false,zfa=false";
 
 #[test]

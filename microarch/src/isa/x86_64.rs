@@ -35,6 +35,11 @@ fn has_avx512(features: Features) -> bool {
     [Avx512vl, Avx512bw, Avx512dq].into_iter().all(|feature| features.has(feature))
 }
 
+/// Whether one instruction moves lanes of the type in any pattern.
+fn permutes_freely(ty: Type, features: Features) -> bool {
+    has_avx512(features) && (ty.lane_bits() > 8 || features.has(Avx512vbmi))
+}
+
 fn holds_vector(ty: Type, features: Features) -> bool {
     ty.bits() <= 128 || ty.bits() <= registers(features).vector_bits
 }
@@ -115,10 +120,13 @@ fn lanes(shape: Shape, features: Features) -> MicroOps {
             ShuffleKind::WholeParts | ShuffleKind::Broadcast => &[Shuffle],
             ShuffleKind::Blend if features.has(Sse41) => &[VectorBlend],
             ShuffleKind::Blend => &[VectorAlu; 3],
-            ShuffleKind::General { crosses_parts: true, .. } if bits > 8 && has_avx512(features) => {
+            ShuffleKind::General { crosses_parts: false, is_regular: true, .. } => &[Shuffle],
+            ShuffleKind::General { crosses_parts: true, .. }
+            | ShuffleKind::General { two_inputs: true, .. }
+                if permutes_freely(shape.operand, features) =>
+            {
                 &[WideShuffle]
             }
-            ShuffleKind::General { crosses_parts: false, is_regular: true, .. } => &[Shuffle],
             ShuffleKind::General { is_regular: true, .. } => &[WideShuffle],
             ShuffleKind::General { .. } if bits < 32 && !features.has(Ssse3) => &[Shuffle; 10],
             ShuffleKind::General { two_inputs, crosses_parts, .. } => match (two_inputs, crosses_parts, bits)
@@ -204,14 +212,16 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         SSubSat, Shl, Sub, Trunc, UAddSat, UAvg, UMax, UMin, UMulHi, USubSat, Xor, ZExt,
     };
     let (sse41, avx512) = (features.has(Sse41), has_avx512(features));
+    let (vnni, is_plain_sum) =
+        (features.has(if avx512 { Avx512vnni } else { AvxVnni }), shape.detail == Detail::PlainSum);
     Some(match (shape.opcode, shape.operand.lane_bits()) {
         (UMin | UMax | SMin | SMax | Abs, _) if avx512 => &[VectorAlu],
         (Opcode::RotL | Opcode::RotR, 32..) if avx512 => &[VectorShift],
         (Mul, 64) if avx512 => &[VectorMul; 3],
-        (Opcode::USDot, 8) if features.has(if avx512 { Avx512vnni } else { AvxVnni }) => &[VectorDot],
-        (SDot | Opcode::UDot | Opcode::USDot, 8)
-            if shape.detail == Detail::PlainSum && features.has(Ssse3) =>
-        {
+        (Opcode::USDot, 8) | (SDot, 16) if vnni => &[VectorDot],
+        (SDot | Opcode::UDot, 8) if vnni && is_plain_sum => &[VectorDot],
+        (SDot | Opcode::UDot, 8) if vnni => &[VectorAlu, VectorDot, VectorAlu, VectorDot],
+        (SDot | Opcode::UDot | Opcode::USDot, 8) if is_plain_sum && features.has(Ssse3) => {
             &[VectorDot, VectorDot, VectorAlu]
         }
         (Add | Sub | And | Or | Xor | PtrAdd, _) => &[VectorAlu],
@@ -220,6 +230,11 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
         (UMin | UMax | SMin | SMax, ..=32) if sse41 => &[VectorAlu],
         (Abs, ..=32) if features.has(Ssse3) => &[VectorAlu],
         (ByteSwap, 16..) if features.has(Ssse3) => &[Shuffle],
+        (Opcode::PopCount, bits)
+            if avx512 && features.has(if bits < 32 { Avx512bitalg } else { Avx512vpopcntdq }) =>
+        {
+            &[VectorMul]
+        }
         (Opcode::PopCount, bits) if features.has(Ssse3) => {
             let sums = [0, 1, 2, 1][bits.ilog2() as usize - 3];
             &[VectorShift, VectorAlu, VectorAlu, Shuffle, Shuffle, VectorAlu, VectorDot, VectorDot]
@@ -281,6 +296,7 @@ fn truncation(shape: Shape, features: Features) -> MicroOps {
     let steps = halvings(shape.operand, shape.result);
     let packs = matches!(shape.detail, Detail::Fits(flags) if flags.intersects(Flags::NO_WRAP));
     Some(match shape.operand.bits() > 128 {
+        true if has_avx512(features) => &[WideShuffle],
         true if steps == 1 && (packs || shape.operand.lane_bits() == 64) => &[WideShuffle, Shuffle],
         true => &[Shuffle, WideShuffle, Shuffle],
         false if features.has(Ssse3) => &[Shuffle],

@@ -71,7 +71,7 @@ pub(super) fn expand(c: &mut Cursor, target: Target, data: &InstData, to: Type) 
             let clamped = clamp(c, a, to);
             convert(c, Opcode::FConvert, clamped)
         }
-        _ if shifts(to, from) => round_off(c, a, to, data.flags),
+        _ if shifts(to, from) => round_off(c, target, a, to, data.flags),
         _ if is_narrow(to) => narrow(c, a, to, overflow),
         _ => return None,
     })
@@ -110,9 +110,17 @@ fn add_rounding_bias(c: &mut Cursor, bits: Value, dropped: u32, offset: i64) -> 
 }
 
 /// Narrows to a format that is the upper bits of `a`'s.
-fn round_off(c: &mut Cursor, a: Value, to: Type, flags: Flags) -> Value {
+fn round_off(c: &mut Cursor, target: Target, a: Value, to: Type, flags: Flags) -> Value {
     let (bits, dropped) = (bits_of(c, a), c.ty(a).lane_bits() - to.lane_bits());
-    let mut rounded = add_rounding_bias(c, bits, dropped, 0);
+    let mut rounded = if target.0.has_predicates() {
+        // There the test is one instruction, and so is the choice.
+        let (last_kept, half) = (c.and(bits, 1u64 << dropped), c.like(bits, 1 << (dropped - 1)));
+        let is_odd = c.icmp(IntCond::Ne, last_kept, 0);
+        let bias = c.select(is_odd, half, (1u64 << (dropped - 1)) - 1);
+        c.add(bits, bias)
+    } else {
+        add_rounding_bias(c, bits, dropped, 0)
+    };
     if !flags.contains(Flags::NO_NAN) {
         // The bias may carry out of a NaN. All ones is a quiet one.
         let is_nan = c.fcmp(FloatCond::Uno, a, a);

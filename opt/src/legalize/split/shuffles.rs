@@ -61,18 +61,20 @@ impl Splitter<'_, '_> {
         Parts { ty: form, values }
     }
 
+    /// The micro-operations of any shuffle of two registers.
+    fn price(&self, part: Type, crosses_parts: bool) -> Option<usize> {
+        let kind = ShuffleKind::General { two_inputs: true, crosses_parts, is_regular: false };
+        let shape = Shape::new(Opcode::Shuffle, part).with(Detail::Shuffle(kind));
+        self.target.0.micro_ops(shape).map(<[_]>::len)
+    }
+
     /// Whether a register has two segments, and lanes cross between them at a price.
     fn has_segments(&self, part: Type) -> bool {
-        let price = |crosses_parts| {
-            let kind = ShuffleKind::General { two_inputs: true, crosses_parts, is_regular: false };
-            let shape = Shape::new(Opcode::Shuffle, part).with(Detail::Shuffle(kind));
-            self.target.0.micro_ops(shape).map(<[_]>::len)
-        };
-        part.bits() == 2 * SEGMENT_BITS && price(true) > price(false)
+        part.bits() == 2 * SEGMENT_BITS && self.price(part, true) > self.price(part, false)
     }
 
     /// A vector of `lanes` lanes, of which the first are these. Each two sources take one shuffle, and each
-    /// further pair a blend.
+    /// further pair a blend. Where any shuffle is one instruction, a last odd source needs no blend.
     fn gather(&mut self, picks: &[Pick], lanes: usize) -> Value {
         let held = self.c.ty(picks[0].0).lanes();
         let mut gathered = None;
@@ -81,6 +83,16 @@ impl Splitter<'_, '_> {
                 let (source, from) = *picks.get(lane)?;
                 Some(pair.iter().position(|&part| part == source)? * held + from)
             };
+            if let (Some(earlier), &[last]) = (gathered, pair)
+                && lanes == held
+                && self.price(self.c.ty(last), true) == Some(1)
+            {
+                return self.c.shuffle(
+                    earlier,
+                    last,
+                    (0..lanes).map(|lane| index(lane).map_or(lane, |from| lanes + from)),
+                );
+            }
             let indices = (0..lanes).map(|lane| index(lane).unwrap_or(lane % held));
             let picked = self.c.shuffle(pair[0], pair[pair.len() - 1], indices);
             let blend = (0..lanes).map(|lane| if index(lane).is_some() { lanes + lane } else { lane });
