@@ -5,7 +5,7 @@
 //! it meets each panel of that block, and a tile of C stays in registers for all of the block's depth.
 
 use hemi_ir::{Element, Function, Matmul, MatmulOperands, Opcode, Type, Value};
-use hemi_microarch::{Model, Shape};
+use hemi_microarch::{Class, Model, Shape};
 
 /// The limits on a block of B, which lies on the stack.
 const BLOCK_BYTES: std::ops::RangeInclusive<u64> = 16 << 10..=128 << 10;
@@ -13,6 +13,8 @@ const BLOCK_BYTES: std::ops::RangeInclusive<u64> = 16 << 10..=128 << 10;
 const DEPTH: usize = 256;
 /// Integer registers that a tile's loop, and those around it, need besides one for each row of A.
 const OTHER_INTEGERS: u32 = 8;
+/// The instructions that advance and repeat a tile's loop.
+const LOOP_OVERHEAD: f32 = 3.0;
 
 /// How a sum takes in one step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,10 @@ pub(super) struct Plan {
     /// A tile is so many rows of so many registers.
     pub(super) rows: usize,
     pub(super) vectors: usize,
+    /// The columns of a tile at the end of a row: one register, or what passes a unit in one turn.
+    pub(super) last_lanes: usize,
+    /// Whether a tile that reaches past the last column masks its last register. Else it works on a copy.
+    pub(super) masks_edge: bool,
     /// A block of B is so many rows and columns.
     pub(super) depth: usize,
     pub(super) columns: usize,
@@ -64,7 +70,13 @@ impl Plan {
         // B comes from the second cache, so its loads count twice.
         let loads_per_sum =
             |&vectors: &usize| 1000 * (rows_for(vectors) + 2 * vectors) / (rows_for(vectors) * vectors);
-        let vectors = (1..=bound(operands.n).div_ceil(lanes).min(4)).min_by_key(loads_per_sum).unwrap_or(1);
+        let ty = sum.with_lanes(lanes);
+        let widths = || 1..=bound(operands.n).div_ceil(lanes).min(4);
+        // A narrower tile wastes less at the edge, and is less code.
+        let ample = widths()
+            .find(|&vectors| update == Update::Fused && is_ample(model, ty, rows_for(vectors), vectors));
+        let vectors = ample.or_else(|| widths().min_by_key(loads_per_sum)).unwrap_or(1);
+        let is_spare = rows_for(vectors) * vectors + vectors + 2 < available;
 
         let bytes = (model.caches.l2 / 4).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end()) as usize;
         let panel_row = vectors * lanes * sum.bytes() as usize;
@@ -76,6 +88,8 @@ impl Plan {
             lanes,
             rows: rows_for(vectors),
             vectors,
+            last_lanes: (model.datapath_bits() as usize / sum.bits() as usize).clamp(1, lanes),
+            masks_edge: lanes > 1 && is_spare && model.masks_freely(ty),
             depth: steps * (sum.bits() / factor.bits()) as usize,
             columns: bytes / (steps * panel_row) * vectors * lanes,
         }
@@ -100,6 +114,14 @@ impl Plan {
     pub(super) fn word(&self) -> u64 {
         self.sum.bytes().into()
     }
+}
+
+/// Whether a tile keeps the units for `fma` busy with time to spare: in issue and chains, and for loads that split lines.
+fn is_ample(model: &Model, ty: Type, rows: usize, vectors: usize) -> bool {
+    let [fma, load] = [Class::FloatFma, Class::VectorLoad].map(|class| model.timing(class, ty));
+    let (sums, loads) = ((rows * vectors) as f32, (rows + vectors) as f32);
+    let issue = (sums + loads + LOOP_OVERHEAD) / model.core.issue_width as f32;
+    (1.5 * issue.max(fma.latency)).max(2.0 * loads * load.throughput) <= sums * fma.throughput
 }
 
 /// The dot product that takes the fewest micro-operations for a multiplication, with the type of its factors.

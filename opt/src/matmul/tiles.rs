@@ -8,21 +8,23 @@
 //! ```
 //!
 //! Every sum meets its products in order, so blocking changes no bit. Edges need no code of their own. A strip that
-//! is too short repeats its last row, and a tile that is too wide works on a copy of its part of C.
+//! is too short repeats its last row, and a tile that is too wide masks its last register, or works on a copy of its part of C.
 
 use hemi_ir::{
-    Access, Cursor, Flags, InstData, IntCond, Matmul, MatmulOperands, Opcode, Type, Value, Values,
+    Access, Cursor, Flags, Imm, InstData, IntCond, Matmul, MatmulOperands, Opcode, Type, Value, Values,
 };
 use hemi_microarch::{Model, Shape};
 
 use super::pack::{self, Source};
 use super::plan::{Plan, Update};
 use crate::control::{
-    advance, block_size, do_while, either, for_lanes, int, rarely, repeat, take_stack, with_stack,
+    advance, block_size, do_while, either, for_lanes, int, rarely, repeat, take_stack, when, with_stack,
 };
 
 /// Up to so many rows, packing a B that the first cache holds costs more than it saves.
-const FEW_ROWS: u64 = 32;
+const FEW_ROWS: usize = 32;
+/// The same for a B that streams from the second.
+const FEW_STREAMED_ROWS: usize = 256;
 
 struct Product<'a> {
     plan: Plan,
@@ -33,6 +35,8 @@ struct Product<'a> {
     m: Value,
     /// Whether the tiles read B where it is.
     is_b_in_place: Value,
+    /// Whether A and C may not stay in the second cache.
+    is_large: Value,
     /// Scratch space for B's panels, A's strip if it is packed, and a tile at the edge.
     panels: Value,
     panel_bytes: Value,
@@ -58,6 +62,59 @@ struct Rows {
     first: Value,
     stride: Value,
     last: Value,
+}
+
+/// The registers across a tile.
+#[derive(Clone, Copy)]
+struct TileRow {
+    vectors: usize,
+    ty: Type,
+    /// The lanes of the last register that lie within the matrix.
+    mask: Option<Value>,
+}
+
+impl TileRow {
+    /// `left` is the number of columns from the tile's first on.
+    fn new(at: &mut Cursor, plan: &Plan, vectors: usize, lanes: usize, left: Value) -> TileRow {
+        let ty = plan.sum.with_lanes(lanes);
+        let mask = plan.masks_edge.then(|| {
+            let columns = (vectors - 1) * lanes..vectors * lanes;
+            let columns = at.func.vector_constant(ty.as_int(), columns.map(|column| column as u128));
+            let left = at.convert(Opcode::Trunc, left, ty.as_int().lane());
+            let left = at.splat(left, lanes);
+            at.icmp(IntCond::Slt, columns, left)
+        });
+        TileRow { vectors, ty, mask }
+    }
+
+    /// The address of a register's part of a row, and its mask.
+    fn place(self, at: &mut Cursor, row: Value, vector: usize) -> (Value, Option<Value>) {
+        (at.ptradd(row, vector as u32 * self.ty.bytes()), self.mask.filter(|_| vector + 1 == self.vectors))
+    }
+
+    fn load(self, at: &mut Cursor, row: Value) -> Values {
+        let access = Access::of(self.ty.lane());
+        let load = |vector| match self.place(at, row, vector) {
+            (place, None) => at.load(self.ty, place, access),
+            (place, Some(mask)) => at.value(
+                InstData::new(Opcode::MaskedLoad, &[place, mask]).with_imm(Imm::Access(access)),
+                self.ty,
+            ),
+        };
+        (0..self.vectors).map(load).collect()
+    }
+
+    fn store(self, at: &mut Cursor, row: Value, sums: &[Value]) {
+        let access = Access::of(self.ty.lane());
+        for (vector, &sum) in sums.iter().enumerate() {
+            match self.place(at, row, vector) {
+                (place, None) => at.store(place, sum, access),
+                (place, Some(mask)) => at.effect(
+                    InstData::new(Opcode::MaskedStore, &[place, sum, mask]).with_imm(Imm::Access(access)),
+                ),
+            };
+        }
+    }
 }
 
 impl Rows {
@@ -99,8 +156,12 @@ impl<'a> Product<'a> {
         let depth = at.smin(operands.k, plan.depth as u64);
         let is_b_in_place = if is_usable(at, b) {
             let span = at.mul(depth, b.matrix.row_stride);
-            let is_cached = at.icmp(IntCond::Ule, span, model.caches.l1);
-            let few = int(at, FEW_ROWS as usize);
+            // Rows of a panel that take whole lines stream well from the second cache, wherever they lie.
+            let streams =
+                plan.masks_edge && plan.width() as u64 * plan.word() >= 2 * u64::from(model.caches.line);
+            let (cache, few) =
+                if streams { (model.caches.l2 / 4, FEW_STREAMED_ROWS) } else { (model.caches.l1, FEW_ROWS) };
+            let (is_cached, few) = (at.icmp(IntCond::Ule, span, cache), int(at, few));
             let most_rows = at.select(is_cached, few, plan.rows as u64);
             at.icmp(IntCond::Sle, operands.m, most_rows)
         } else {
@@ -124,11 +185,30 @@ impl<'a> Product<'a> {
         let panels = take_stack(at, bytes);
         let edge = at.ptradd(panels, block_bytes);
         let strip = (!is_usable(at, a)).then(|| (at.ptradd(edge, tile_bytes), pitch));
-        Product { plan, model, a, b, c, m: operands.m, is_b_in_place, panels, panel_bytes, strip, edge }
+        let row = at.add(operands.n, operands.k);
+        let elements = at.mul(operands.m, row);
+        let is_large = at.icmp(IntCond::Ugt, elements, model.caches.l2 / 4 / plan.word());
+        Product {
+            plan,
+            model,
+            a,
+            b,
+            c,
+            m: operands.m,
+            is_b_in_place,
+            is_large,
+            panels,
+            panel_bytes,
+            strip,
+            edge,
+        }
     }
 
-    /// Even where B is read in place, a last panel that ends within a register is packed.
+    /// Even where B is read in place, a last panel that ends within a register is packed, unless that is masked.
     fn first_packed(&self, at: &mut Cursor, columns: Value) -> Value {
+        if self.plan.masks_edge {
+            return at.select(self.is_b_in_place, columns, 0);
+        }
         let (odd, rest) = (
             at.and(columns, self.plan.lanes as u64 - 1),
             at.binary(Opcode::URem, columns, self.plan.width() as u64),
@@ -154,7 +234,7 @@ impl<'a> Product<'a> {
                 (Rows { first, stride, last }.addresses(at, plan.rows), block.c.address(at, row, zero));
             let c = Rows { first: c, stride: block.c.matrix.row_stride, last };
             do_while(at, &[zero, self.panels], |at, state| {
-                self.prefetch(at, a, c, state[0]);
+                when(at, self.is_large, |at| self.prefetch(at, a, c, state[0]));
                 let next = self.tile(at, block, &a_rows, c, state[0], state[1]);
                 (at.icmp(IntCond::Slt, next[0], block.columns), Values::from_slice(&next))
             });
@@ -201,7 +281,7 @@ impl<'a> Product<'a> {
             [plan.width(), plan.width() * plan.word() as usize].map(|number| int(at, number));
         let left = at.sub(block.columns, column);
         let is_whole = at.icmp(IntCond::Sgt, left, (plan.width() - plan.lanes) as u64);
-        let width = at.select(is_whole, whole, plan.lanes as u64);
+        let width = at.select(is_whole, whole, plan.last_lanes as u64);
         let (is_packed, in_place) = (
             at.icmp(IntCond::Sge, column, block.first_packed),
             advance(at, block.b.matrix.address, column, plan.word()),
@@ -209,7 +289,7 @@ impl<'a> Product<'a> {
         let b =
             [at.select(is_packed, panel, in_place), at.select(is_packed, pitch, block.b.matrix.row_stride)];
 
-        let is_ragged = if plan.lanes > 1 {
+        let is_ragged = if plan.lanes > 1 && !plan.masks_edge {
             at.icmp(IntCond::Slt, left, width)
         } else {
             at.icmp(IntCond::Ne, left, left)
@@ -225,19 +305,20 @@ impl<'a> Product<'a> {
             stride: at.select(is_ragged, edge.stride, c.stride),
             ..c
         };
-        let multiply = |vectors| {
+        let multiply = |vectors, lanes| {
             move |at: &mut Cursor| {
-                self.multiply(at, block, a_rows, b, sums, vectors);
+                let row = TileRow::new(at, plan, vectors, lanes, left);
+                self.multiply(at, block, a_rows, b, sums, row);
                 Values::new()
             }
         };
         match plan.vectors {
-            1 => multiply(1)(at),
-            vectors => either(at, is_whole, multiply(vectors), multiply(1)),
+            1 => multiply(1, plan.lanes)(at),
+            vectors => either(at, is_whole, multiply(vectors, plan.lanes), multiply(1, plan.last_lanes)),
         };
         rarely(at, is_ragged, |at| self.copy_edge(at, c, edge, left, false));
 
-        let step = at.select(is_whole, self.panel_bytes, plan.lanes as u64 * plan.word());
+        let step = at.select(is_whole, self.panel_bytes, plan.last_lanes as u64 * plan.word());
         let step = at.select(is_packed, step, 0);
         [at.add(column, width), at.ptradd(panel, step)]
     }
@@ -260,7 +341,7 @@ impl<'a> Product<'a> {
         });
     }
 
-    /// Adds a block's products to a tile that is so many registers wide.
+    /// Adds a block's products to a tile.
     fn multiply(
         &self,
         at: &mut Cursor,
@@ -268,18 +349,13 @@ impl<'a> Product<'a> {
         a_rows: &[Value],
         [b, b_stride]: [Value; 2],
         c: Rows,
-        vectors: usize,
+        tile_row: TileRow,
     ) {
-        let (plan, access) = (&self.plan, Access::of(self.plan.sum));
-        let ty = plan.sum.with_lanes(plan.lanes);
-        let in_row = |at: &mut Cursor, row: Value, vector: usize| at.ptradd(row, vector as u32 * ty.bytes());
-        let places = |at: &mut Cursor| -> Values {
-            let rows = c.addresses(at, plan.rows);
-            (0..rows.len() * vectors)
-                .map(|index| in_row(at, rows[index / vectors], index % vectors))
-                .collect()
+        let (plan, access, TileRow { vectors, ty, .. }) = (&self.plan, Access::of(self.plan.sum), tile_row);
+        let factors = plan.factor.with_lanes(ty.lanes() * plan.group());
+        let load = |at: &mut Cursor| {
+            c.addresses(at, plan.rows).into_iter().flat_map(|row| tile_row.load(at, row)).collect()
         };
-        let load = |at: &mut Cursor| places(at).into_iter().map(|place| at.load(ty, place, access)).collect();
         let zeros = |at: &mut Cursor| Values::from_elem(at.func.constant(ty, 0), plan.rows * vectors);
         let first = either(at, block.continues, load, zeros);
 
@@ -288,17 +364,14 @@ impl<'a> Product<'a> {
             let state: Values = [zero, b].into_iter().chain(first.iter().copied()).collect();
             let last = do_while(at, &state, |at, state| {
                 let (offset, b) = (state[0], state[1]);
-                let mut load_b = |vector| {
-                    let place = in_row(at, b, vector);
-                    at.load(plan.factor.with_lanes(plan.lanes * plan.group()), place, access)
-                };
-                let b_words: Values = (0..vectors).map(&mut load_b).collect();
+                let b_words: Values =
+                    tile_row.load(at, b).into_iter().map(|words| at.bitcast(words, factors)).collect();
                 let mut sums = Values::new();
                 for (&row, old) in a_rows.iter().zip(state[2..].chunks(vectors)) {
                     let place = at.ptradd(row, offset);
                     let word = at.load(plan.sum, place, access);
-                    let a = at.splat(word, plan.lanes);
-                    let a = at.bitcast(a, at.ty(b_words[0]));
+                    let a = at.splat(word, ty.lanes());
+                    let a = at.bitcast(a, factors);
                     sums.extend(
                         old.iter().zip(&b_words).map(|(&sum, &b)| update(at, plan.update, sum, a, b)),
                     );
@@ -310,7 +383,9 @@ impl<'a> Product<'a> {
         };
         let any = at.icmp(IntCond::Sgt, end, 0);
         let sums = either(at, any, add_steps, |_| first.clone());
-        places(at).into_iter().zip(sums).for_each(|(place, sum)| _ = at.store(place, sum, access));
+        for (row, sums) in c.addresses(at, plan.rows).into_iter().zip(sums.chunks(vectors)) {
+            tile_row.store(at, row, sums);
+        }
     }
 }
 
