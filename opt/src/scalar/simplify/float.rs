@@ -12,7 +12,7 @@ impl Simplifier<'_> {
         let format = Format::of(kind);
         let sign = 1u128 << (kind.bits() - 1);
         let one = ((1u128 << (format.exponent_bits - 1)) - 1) << format.fraction_bits;
-        let flags = data.flags;
+        let (two, flags) = (one + (1 << format.fraction_bits), data.flags);
         let negated = |value| self.is(FNeg, value).map(|[x]| x);
         let leaves_sum =
             |zero| zero == Some(sign) || (zero == Some(0) && flags.contains(Flags::NO_SIGNED_ZERO));
@@ -29,6 +29,10 @@ impl Simplifier<'_> {
             }
             (FSub, &[a, b]) => negated(b).map(|y| self.op_with(FAdd, flags, a, y)),
             (FMul | FDiv, &[a, b]) if may_vanish && self.bits(b) == Some(one) => Some(a),
+            // It needs no constant, and leaves the multiplier free. One that may fuse is better as it is.
+            (FMul, &[a, b]) if self.bits(b) == Some(two) && !flags.contains(Flags::CONTRACT) => {
+                Some(self.op_with(FAdd, flags, a, a))
+            }
             (FMul, &[a, b]) => {
                 negated(a).zip(self.bits(b)).map(|(x, c)| self.op_with(FMul, flags, x, c ^ sign))
             }

@@ -278,6 +278,7 @@ impl Simplifier<'_> {
                 Some(reversed)
             }
             Select => self.rewrite_select(data, ty),
+            Reduce => self.gathered_bits(data, ty),
             ICmp if ty.is_bool() => self.rewrite_compare(data, ty),
             SExt | ZExt | Trunc | FConvert | SToF | UToF => self.rewrite_conversion(data, ty),
             _ if !data.opcode.is_lanewise() || self.ty(data.args[0]) != ty => None,

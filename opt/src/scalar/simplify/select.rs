@@ -4,9 +4,10 @@ use std::cmp::Ordering;
 
 use hemi_ir::IntCond::{self, *};
 use hemi_ir::Opcode::{self, *};
-use hemi_ir::{Flags, Imm, InstData, Type, Value, ValueDef};
+use hemi_ir::{Flags, FloatCond, Imm, InstData, Type, Value, ValueDef};
 
 use super::Simplifier;
+use crate::analysis::recurrences::as_number;
 
 impl Simplifier<'_> {
     pub(super) fn rewrite_select(&mut self, data: &mut InstData, ty: Type) -> Option<Value> {
@@ -36,7 +37,9 @@ impl Simplifier<'_> {
         }
         match (self.signed(a), self.signed(b)) {
             _ if ty.is_bool() => self.select_of_bools(condition, a, b),
-            _ if ty.is_float() => self.select_of_floats(condition, a, b),
+            _ if ty.is_float() => {
+                self.select_of_floats(condition, a, b).or_else(|| self.float_clamp(condition, a, b))
+            }
             _ if !ty.is_int() => None,
             (Some(1), Some(0)) => Some(self.unary(ZExt, condition, ty)),
             (Some(-1), Some(0)) => Some(self.unary(SExt, condition, ty)),
@@ -47,7 +50,8 @@ impl Simplifier<'_> {
             _ => self
                 .select_by_compare(condition, a, b)
                 .or_else(|| self.select_of_step(condition, a, b))
-                .or_else(|| self.select_of_term(condition, a, b)),
+                .or_else(|| self.select_of_term(condition, a, b))
+                .or_else(|| self.select_before_conversion(condition, a, b)),
         }
     }
 
@@ -72,6 +76,58 @@ impl Simplifier<'_> {
             if test.args[..] == [a, b] { cond } else { (test.args[..] == [b, a]).then(|| cond.swapped())? };
         let [if_less, if_greater] = [Ordering::Less, Ordering::Greater].map(|order| cond.holds(Some(order)));
         (if_less != if_greater).then(|| self.op_with(if if_less { FMin } else { FMax }, lenient, a, b))
+    }
+
+    /// The relation, the value and the limit of a comparison with a float constant, and that limit as a number.
+    fn as_limit_test(&self, condition: Value) -> Option<(FloatCond, Value, Value, f64)> {
+        let data = self.func.def_data(condition)?;
+        let (&Imm::FloatCond(cond), &[x, limit]) = (&data.imm, &data.args[..]) else { return None };
+        let number = as_number(self.func, limit)?;
+        // Where subnormals are flushed, they compare as zeros.
+        (!self.flushes || number == 0.0 || number.abs() >= f32::MIN_POSITIVE.into())
+            .then_some((cond, x, limit, number))
+    }
+
+    /// In `x > high ? high : (x < low ? low : x)`, the outer test may as well see the inner result. Then
+    /// each `select` is between the operands of its comparison, which machines do in one instruction.
+    fn float_clamp(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let (_, x, limit, outer_limit) = self.as_limit_test(condition)?;
+        let inner = if a == limit { b } else { Some(a).filter(|_| b == limit)? };
+        let [test, if_true, if_false] = self.is(Select, inner)?;
+        let (cond, _, other, inner_limit) = self.as_limit_test(test).filter(|test| test.1 == x)?;
+        let replaces = match [if_true, if_false] {
+            arms if arms == [other, x] => cond,
+            arms if arms == [x, other] => cond.inverse(),
+            _ => return None,
+        };
+        // Each `x` that is replaced must lie on the same side of the outer limit as what replaces it.
+        let side = inner_limit.partial_cmp(&outer_limit).filter(|side| side.is_ne())?;
+        if replaces.holds(None) || replaces.holds(Some(side.reverse())) {
+            return None;
+        }
+        let mut data = self.func.def_data(condition)?.clone();
+        data.args[0] = inner;
+        let condition = self.build(data, self.ty(condition));
+        Some(self.select(condition, a, b))
+    }
+
+    /// `x > 9.0 ? 9 : (int)y` is `(int)(x > 9.0 ? 9.0 : y)`, which needs no mask of another width.
+    fn select_before_conversion(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
+        let (_, _, limit, number) = self.as_limit_test(condition)?;
+        let (constant, converted) = self.signed(a).map(|k| (k, b)).or(self.signed(b).map(|k| (k, a)))?;
+        let narrow = self.is(SExt, converted).map_or(converted, |[narrow]| narrow);
+        let [float] = self.is(FToS, narrow).filter(|&[float]| self.ty(float) == self.ty(limit))?;
+        let half = 1_i128 << (self.ty(narrow).lane_bits().min(32) - 1);
+        if number != constant as f64 || !(-half..half).contains(&constant) {
+            return None;
+        }
+        let chosen = if converted == b {
+            self.select(condition, limit, float)
+        } else {
+            self.select(condition, float, limit)
+        };
+        let whole = self.unary(FToS, chosen, self.ty(narrow));
+        Some(self.resize(SExt, whole, self.ty(a)))
     }
 
     /// `c ? x + 1 : x` is `x + zext c`.

@@ -45,6 +45,19 @@ impl Simplifier<'_> {
         self.pick(&backwards().map(|lane| (forwards, lane)).collect::<Vec<_>>(), ty)
     }
 
+    /// Truths that are each shifted to the bit of their lane, and then combined, are the bits of their mask.
+    pub(super) fn gathered_bits(&mut self, data: &InstData, ty: Type) -> Option<Value> {
+        let [ones, counts] = self.is(Shl, data.args[0])?;
+        let ([mask], counts) = (self.is(ZExt, ones)?, self.func.as_constant(counts)?);
+        let lanes = self.ty(mask).lanes();
+        let is_bitmap = matches!(data.imm, Imm::Reduce(Or | Xor | Add))
+            && self.ty(mask).is_bool()
+            && lanes <= ty.bits().min(64) as usize
+            && (0..lanes).all(|lane| counts.lane(lane) == lane as u128);
+        let bits = is_bitmap.then(|| self.unary(MaskBits, mask, Type::I64))?;
+        Some(self.resize(ZExt, bits, ty))
+    }
+
     /// The lane that a scalar was extracted from.
     fn as_lane(&self, scalar: Value) -> Option<Lane> {
         match self.func.def_data(scalar)? {
