@@ -49,6 +49,7 @@ pub struct Program {
     /// Whether it can make a NaN, whose open bits the interpreter cannot follow through an emulation.
     pub has_floats: bool,
     reaches: Vec<Reach>,
+    loops: u32,
 }
 
 impl Program {
@@ -74,6 +75,7 @@ impl Program {
             variables,
             counters,
             reaches,
+            loops: 0,
             lane: 0,
             stride: None,
             has_floats: false,
@@ -81,17 +83,26 @@ impl Program {
         let result = writer.function_body();
         let attribute = if is_restricted { " noalias" } else { "" };
         let arrays: String = (0..ARRAYS).map(|array| format!(", %a{array}: ptr{attribute}")).collect();
-        let Writer { slots, body, reaches, has_floats, .. } = writer;
+        let Writer { slots, body, reaches, has_floats, loops, .. } = writer;
         let text = format!(
             "{HELPERS}\nfunc @f(%n: i64, %x: i32{arrays}) -> i64 {{\n{slots}{body}    return {result}\n}}\n"
         );
-        Program { text, is_restricted, has_floats, reaches }
+        Program { text, is_restricted, has_floats, reaches, loops }
     }
 
-    /// An `n` that fills a few vectors, unless the work grows with its square.
+    /// An `n` that fills a few vectors or now and then many, unless the work grows with its square.
     pub fn some_size(&self, random: &mut Rng) -> i64 {
         let is_quadratic = (0..ARRAYS).any(|array| self.extent(array, 64)[1] > 2048);
-        random.i64(8..if is_quadratic { 36 } else { 140 })
+        let is_long = self.loops <= 1 && random.u8(..3) == 0;
+        random.i64(
+            8..if is_quadratic {
+                36
+            } else if is_long {
+                640
+            } else {
+                140
+            },
+        )
     }
 
     /// The offsets from an array's pointer between which it may be touched. They include zero.
@@ -143,6 +154,8 @@ pub struct Writer {
     /// The counters of the loops around the current place, outermost first.
     pub counters: Vec<Counter>,
     pub reaches: Vec<Reach>,
+    /// How many loops were written.
+    pub loops: u32,
     /// While like statements are written for neighbouring elements: which one, and how many there are.
     pub lane: i64,
     pub stride: Option<i64>,

@@ -251,6 +251,7 @@ impl Writer {
     }
 
     fn counted_loop(&mut self, depth: u32) {
+        self.loops += 1;
         let (ty, is_signed) = (self.pick(&[Type::I32, Type::I64]), !self.one_in(4));
         let (low, step) = (self.pick(&[0, 0, 0, 1, 3]), self.pick(&[1, 1, 1, 1, 1, 2, 3]));
         let top = if self.one_in(4) {

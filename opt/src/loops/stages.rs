@@ -4,7 +4,8 @@
 //! guard ─┬─ stage ─ stage ─ ... ─┬─ after the loop
 //!        └───────────────────────┴─ the loop, from where the stages stopped
 //!
-//! stage:  loop of `copies` steps ─ loop of one step ─ one step that ends at the last trip ─ reduce
+//! stage:   loop of `copies` steps ─ loop of one step ─ one step that ends at the last trip ─ reduce
+//! masked:  partial step up to a cache line ─ loop of `copies` steps ─ loop of one step ─ partial step ─ reduce
 //! ```
 //!
 //! Every boundary is computed from the count, not by the loops, so constant counts fold it all.
@@ -12,6 +13,7 @@
 use hemi_ir::{Block, Cursor, Edge, Effects, FloatCond, Function, IntCond, Opcode, Type, Value, Values};
 
 use super::step::{Counted, Step, USUAL_STEP};
+use crate::analysis::polynomial::Polynomial;
 use crate::analysis::recurrences::{Recurrence, Reduction, induction_after};
 use crate::copy::Redefinitions;
 
@@ -25,7 +27,35 @@ pub(crate) struct Stage {
     /// Whether the stores of all copies come after all their loads. A load that follows a store to a like address
     /// would wait for it, as cores compare only the low bits at first.
     pub(crate) stores_last: bool,
+    /// With masks, a stage does all trips, and so is the only one.
+    pub(crate) masked: Option<Masked>,
 }
+
+impl Stage {
+    pub(crate) fn new(step: Step, copies: usize) -> Stage {
+        Stage { step, copies, overlaps: false, stores_last: false, masked: None }
+    }
+}
+
+/// How the trips that fill no vector are done under a mask.
+pub(crate) struct Masked {
+    /// The stage's step as a partial one.
+    pub(crate) part: Step,
+    pub(crate) alignment: Option<Alignment>,
+}
+
+/// An array at whose first whole cache line the main loop starts.
+pub(crate) struct Alignment {
+    pub(crate) start: Polynomial,
+    /// The size of an element, and of a line.
+    pub(crate) bytes: u32,
+    pub(crate) line: u32,
+}
+
+/// With fewer steps than these, one more costs more than aligning the others saves.
+const LEAST_STEPS_TO_ALIGN: usize = 8;
+/// Fewer trips than these are quicker one by one than under a mask.
+const LEAST_MASKED_TRIPS: usize = 4;
 
 /// Puts stages before a loop. They run if `guard`, given the count, appends no condition or a true one.
 /// Returns the headers of the new loops.
@@ -165,16 +195,14 @@ impl<'a> Emitter<'a> {
         state: &[Value],
         finished: Block,
     ) -> (Value, Values) {
-        let Stage { step, copies, overlaps, .. } = stage;
+        let (step, does_all) = (&stage.step, stage.overlaps || stage.masked.is_some());
         // The loop itself does single trips.
-        let smallest = if step.trips == 1 { *copies } else { step.trips };
+        let smallest = if step.trips == 1 { stage.copies } else { step.trips };
         let left = self.at.sub(trips, done);
-        let [main_end, end] = [step.trips * copies, smallest].map(|size| {
-            let whole = self.at.and(left, -(size as i64));
-            self.at.add(done, whole)
-        });
+        let ends = [step.trips * stage.copies, smallest].map(|size| self.end_of_runs(done, left, size));
         let skipped = self.block_for(state);
-        let enough = self.at.icmp(IntCond::Uge, if *overlaps { trips } else { left }, smallest as u64);
+        let least = if stage.masked.is_some() { LEAST_MASKED_TRIPS } else { smallest };
+        let enough = self.at.icmp(IntCond::Uge, if does_all { trips } else { left }, least as u64);
         self.unless(enough, skipped, state);
         self.inputs = step.load_inputs(&mut self.at);
 
@@ -187,30 +215,10 @@ impl<'a> Emitter<'a> {
                 lanes => self.at.permute(state[index], (0..ty.lanes()).map(|lane| lane % lanes)),
             });
         }
-        // Where repeating a trip does no harm, one loop does the single steps and the last one.
-        let clamps = *overlaps && self.reductions().all(|(_, reduction)| reduction.is_idempotent());
-        let (is_first, has_copies) = (self.headers.is_empty(), smallest != step.trips * copies);
-        if clamps && !is_first {
-            partial = self.clamped_steps(step, trips, done, &partial);
-        } else {
-            // A stage that was entered has a step to run. With several copies, it may not have a whole trip.
-            let is_certain = *copies == 1 && (!overlaps || self.at.func.as_bits(done) == Some(0));
-            partial = match is_certain || step.trips == 1 {
-                true => self.repeat(step, *copies, done, main_end, &partial),
-                false => self.repeat_if_any(step, *copies, done, main_end, &partial),
-            };
-            if stage.stores_last {
-                put_stores_last(self.at.func, self.headers[self.headers.len() - 1]);
-            }
-            if clamps && has_copies {
-                partial = self.clamped_steps(step, trips, main_end, &partial);
-            } else if has_copies {
-                partial = self.repeat_if_any(step, 1, main_end, end, &partial);
-            }
-            if *overlaps && !(clamps && has_copies) {
-                partial = self.last_step(step, trips, end, &partial);
-            }
-        }
+        partial = match &stage.masked {
+            Some(masked) => self.masked_steps(stage, masked, trips, partial),
+            None => self.whole_steps(stage, trips, done, ends, partial),
+        };
 
         for (index, reduction) in self.reductions() {
             let total = self.fold_lanes(reduction, partial[index], self.at.ty(state[index]));
@@ -230,8 +238,90 @@ impl<'a> Emitter<'a> {
                 partial[index] = self.at.permute(partial[index], all - own..all);
             }
         }
-        self.at.jump(if *overlaps { finished } else { skipped }, &partial);
-        (if *overlaps { done } else { end }, self.enter(skipped))
+        self.at.jump(if does_all { finished } else { skipped }, &partial);
+        (if does_all { done } else { ends[1] }, self.enter(skipped))
+    }
+
+    /// Where the whole runs of `size` trips end, of those that are left from `start` on.
+    fn end_of_runs(&mut self, start: Value, left: Value, size: usize) -> Value {
+        let whole = self.at.and(left, -(size as i64));
+        self.at.add(start, whole)
+    }
+
+    /// Appends the loop of a stage's copies. `is_certain` says that it has a trip to run.
+    fn main_loop(
+        &mut self,
+        stage: &Stage,
+        [start, end]: [Value; 2],
+        is_certain: bool,
+        state: &[Value],
+    ) -> Values {
+        let repeat = if is_certain { Self::repeat } else { Self::repeat_if_any };
+        let state = repeat(self, &stage.step, stage.copies, start, end, state);
+        if stage.stores_last {
+            put_stores_last(self.at.func, self.headers[self.headers.len() - 1]);
+        }
+        state
+    }
+
+    /// Appends the steps of a stage without masks. Its main loop ends at `main_end`, and its single steps at `end`.
+    fn whole_steps(
+        &mut self,
+        stage: &Stage,
+        trips: Value,
+        done: Value,
+        [main_end, end]: [Value; 2],
+        mut state: Values,
+    ) -> Values {
+        let &Stage { ref step, copies, overlaps, .. } = stage;
+        // Where repeating a trip does no harm, one loop does the single steps and the last one.
+        let clamps = overlaps && self.reductions().all(|(_, reduction)| reduction.is_idempotent());
+        if clamps && !self.headers.is_empty() {
+            return self.clamped_steps(step, trips, done, &state);
+        }
+        // A stage that was entered has a step to run. With several copies, it may not have a whole trip.
+        let is_certain = copies == 1 && (!overlaps || self.at.func.as_bits(done) == Some(0));
+        state = self.main_loop(stage, [done, main_end], is_certain || step.trips == 1, &state);
+        if copies > 1 && step.trips > 1 {
+            if clamps {
+                return self.clamped_steps(step, trips, main_end, &state);
+            }
+            state = self.repeat_if_any(step, 1, main_end, end, &state);
+        }
+        if overlaps { self.last_step(step, trips, end, &state) } else { state }
+    }
+
+    /// Appends the steps of a stage with masks, which do all trips.
+    fn masked_steps(&mut self, stage: &Stage, masked: &Masked, trips: Value, mut state: Values) -> Values {
+        let (part, zero) = (&masked.part, self.at.func.int(Type::I64, 0));
+        let (inputs, mut start) = (part.load_inputs(&mut self.at), zero);
+        if let Some(alignment) = &masked.alignment {
+            start = self.trips_before_line(alignment, part, trips);
+            let is_misaligned = self.at.icmp(IntCond::Ne, start, 0);
+            state = self.when(is_misaligned, &state, |this| {
+                part.run_part(&mut this.at, [zero, start], &state, &inputs)
+            });
+        }
+        let left = self.at.sub(trips, start);
+        let [main_end, end] =
+            [stage.copies, 1].map(|copies| self.end_of_runs(start, left, part.trips * copies));
+        state = self.main_loop(stage, [start, main_end], false, &state);
+        if stage.copies > 1 {
+            state = self.repeat_if_any(&stage.step, 1, main_end, end, &state);
+        }
+        let (has_trips, count) = (self.at.icmp(IntCond::Ne, end, trips), self.at.sub(trips, end));
+        self.when(has_trips, &state, |this| part.run_part(&mut this.at, [end, count], &state, &inputs))
+    }
+
+    /// The trips before an array's first whole cache line, or none if the loop is short.
+    fn trips_before_line(&mut self, alignment: &Alignment, step: &Step, trips: Value) -> Value {
+        let at = &mut self.at;
+        let address = alignment.start.emit(at);
+        let negated = at.neg(address);
+        let bytes = at.and(negated, alignment.line - 1);
+        let head = at.lshr(bytes, alignment.bytes.ilog2());
+        let is_long = at.icmp(IntCond::Uge, trips, (LEAST_STEPS_TO_ALIGN * step.trips) as u64);
+        at.select(is_long, head, 0)
     }
 
     fn repeat_if_any(
@@ -247,11 +337,13 @@ impl<'a> Emitter<'a> {
     }
 
     /// Appends a loop over the trips from `start` to `end`, and returns the state after it.
-    /// With several copies, the accumulators in `state` are as the stage began them.
     fn repeat(&mut self, step: &Step, copies: usize, start: Value, end: Value, state: &[Value]) -> Values {
         let reductions: Vec<_> = self.reductions().collect();
         let mut carried = with(start, state);
-        carried.extend((1..copies).flat_map(|_| &reductions).map(|&(index, _)| state[index]));
+        for &(index, reduction) in (1..copies).flat_map(|_| &reductions) {
+            let ty = self.at.ty(state[index]);
+            carried.push(reduction.identity(self.at.func, ty).unwrap_or(state[index]));
+        }
         let header = self.block_for(&carried);
         self.headers.push(header);
         self.at.jump(header, &carried);

@@ -98,7 +98,7 @@ pub(crate) struct Step {
     /// `(trips done, state..., inputs...) -> state...`, where a reduction's state is an accumulator
     /// that may have more lanes than the reduction, and a value of the trip before has those of all its trips.
     pub(crate) body: Function,
-    /// How many trips it does.
+    /// How many trips it does. A *partial* step does as many as its first input says, up to these.
     pub(crate) trips: usize,
     /// The values from outside the loop that it takes.
     inputs: Vec<Value>,
@@ -134,6 +134,17 @@ impl Step {
         let args: Vec<Value> = [done].iter().chain(state).chain(inputs).copied().collect();
         crate::copy::splice(at, &self.body, &args)
     }
+
+    /// Like [`Step::run`], for a partial step that does `count` trips.
+    pub(crate) fn run_part(
+        &self,
+        at: &mut Cursor,
+        [done, count]: [Value; 2],
+        state: &[Value],
+        inputs: &[Value],
+    ) -> Values {
+        self.run(at, done, state, &[&[count], inputs].concat())
+    }
 }
 
 /// A step under construction.
@@ -159,6 +170,12 @@ impl<'a> StepBuilder<'a> {
 
     pub(crate) fn at(&mut self) -> Cursor<'_> {
         Cursor::new(&mut self.body, self.block, self.loc)
+    }
+
+    /// Makes the step a partial one, before anything is imported. Gives its number of trips.
+    pub(crate) fn add_count(&mut self) -> Value {
+        self.body.signature.params.push(Type::I64.into());
+        self.body.add_param(self.body.entry(), Type::I64)
     }
 
     /// Each of the header's parameters that is no induction, with the step's parameter for it.

@@ -47,6 +47,7 @@ pub(crate) fn best_copies(
     let is_fickle = |around| counted.trips.inputs().any(|input| is_data(func, flow, around, input));
     let most_plain =
         if around.is_some_and(|around| size > 1 || is_fickle(around)) { 1 } else { MOST_PLAIN_COPIES };
+    let turns = if size > 1 { model.vector_bits() / model.datapath_bits().max(1) } else { 1 } as f32;
     let mut copies = 1;
     loop {
         let more = copies * 2;
@@ -63,7 +64,7 @@ pub(crate) fn best_copies(
         let (micro_ops, width) = (estimate.work.micro_ops() * copies as f32, model.core.issue_width as f32);
         let is_short = match copies {
             // While loads queue for their ports, it has time to spare.
-            _ if estimate.load_cycles * copies as f32 >= 2.5 => false,
+            _ if estimate.load_cycles * copies as f32 >= 2.5 * turns => false,
             1 => micro_ops < 4.0 * width && (micro_ops + 2.0 > width || model.core.threads > 1),
             _ => micro_ops < 3.0 * width,
         };
@@ -137,10 +138,7 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
                         if counted.reductions().next().is_some() { ", with split accumulators" } else { "" };
                     format!("unrolled {copies} times{split}: {after:.2} cycles a trip, against {before:.2}")
                 });
-                plans.push((
-                    Stage { step: one_trip(func, &counted), copies, overlaps: false, stores_last: false },
-                    counted,
-                ));
+                plans.push((Stage::new(one_trip(func, &counted), copies), counted));
             }
             Err(reason) => {
                 cx.remark(RemarkKind::Declined, form.loc(func), || format!("not unrolled: {reason}"))

@@ -33,8 +33,12 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
         let evolution = &mut Evolution::new(&flow, form.id);
         let exact = Trips::of(func, &form, evolution).map(|trips| trips.constant(func));
         let may_end_sooner = exact.is_none();
-        let bound =
-            || (!is_early && !calls(func, &flow, form)).then(|| Trips::at_most(func, &form, evolution))?;
+        // Once such a loop is unrolled, masks can stand for its exits in the loop around it.
+        let only_computes = || body(func, &flow, form).all(|inst| func.is_speculatable(inst));
+        let calls = || body(func, &flow, form).any(|inst| func[inst].opcode == Opcode::Call);
+        let is_due =
+            || if is_early { flow.loops[form.id].parent.is_some() && only_computes() } else { !calls() };
+        let bound = || is_due().then(|| Trips::at_most(func, &form, evolution))?;
         let Some(trips) = exact.unwrap_or_else(bound) else { continue };
         let blocks = &flow.loops[form.id].blocks;
         // The counter and the test fold away.
@@ -44,9 +48,14 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
             .iter()
             .flat_map(|&block| func.uses(block))
             .any(|used| matches!(func.def(used), ValueDef::Slot(_)));
-        let most_trips = if is_early && !indexes_slot { MOST_EARLY_TRIPS } else { MOST_TRIPS };
+        let most_trips =
+            if is_early && !indexes_slot && !may_end_sooner { MOST_EARLY_TRIPS } else { MOST_TRIPS };
         let waits = || {
-            is_early && !indexes_slot && trips >= LEAST_VECTOR_TRIPS && sums_own_row(func, &flow, form, trips)
+            is_early
+                && !indexes_slot
+                && !may_end_sooner
+                && trips >= LEAST_VECTOR_TRIPS
+                && sums_own_row(func, &flow, form, trips)
         };
         if trips == 1
             || (trips <= most_trips
@@ -66,9 +75,8 @@ fn unroll_loops(func: &mut Function, cx: &mut Context, is_early: bool) -> Change
     Changed::Flow.when(!chosen.is_empty())
 }
 
-fn calls(func: &Function, flow: &Flow, form: Form) -> bool {
-    let mut insts = flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block));
-    insts.any(|&inst| func[inst].opcode == Opcode::Call)
+fn body<'a>(func: &'a Function, flow: &'a Flow, form: Form) -> impl Iterator<Item = Inst> + 'a {
+    flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block)).copied()
 }
 
 /// Whether a loop only reduces adjacent elements, of which the next trip of the loop around it reads all or none.
@@ -83,9 +91,8 @@ fn sums_own_row(func: &Function, flow: &Flow, form: Form, trips: u64) -> bool {
         let slides = |step: i64| step != 0 && step.unsigned_abs() < trips * bytes as u64;
         step(&mut inner) == Some(bytes) && !outer.as_mut().and_then(step).is_some_and(slides)
     };
-    let mut insts = flow.loops[form.id].blocks.iter().flat_map(|&block| func.body(block));
-    let only_reads = insts
-        .all(|&inst| func.is_speculatable(inst) || func[inst].opcode == Opcode::Load && is_own_row(inst));
+    let only_reads = body(func, flow, form)
+        .all(|inst| func.is_speculatable(inst) || func[inst].opcode == Opcode::Load && is_own_row(inst));
     only_reads && {
         let roles = recurrences::classify(func, &form, &mut inner, &[]);
         roles.iter().all(|role| matches!(role, Recurrence::Induction(_) | Recurrence::Reduction(_)))

@@ -1,6 +1,7 @@
 //! Widens loads and stores. No access touches a byte outside the first and the last that its trips do.
 
-use hemi_ir::{Access as Facts, AliasClass, Align, Imm, Inst, InstData, Opcode, Type, Value};
+use hemi_ir::{Access as Facts, AliasClass, Align, Imm, Inst, InstData, IntCond, Opcode, Type, Value};
+use hemi_microarch::{Detail, Shape, ShuffleKind};
 
 use super::subject::{Access, Pattern};
 use super::widen::Widener;
@@ -37,7 +38,12 @@ impl<'a> Widener<'a, '_> {
     }
 
     /// For each lane of the widened value, its index from the lowest address.
-    fn places(&self, access: &Access, stride: i64, offset: usize) -> impl Iterator<Item = usize> + use<> {
+    fn places(
+        &self,
+        access: &Access,
+        stride: i64,
+        offset: usize,
+    ) -> impl ExactSizeIterator<Item = usize> + use<> {
         let (trips, lanes) = (self.trips, access.ty.lanes());
         (0..trips * lanes).map(move |index| {
             let trip = if stride < 0 { trips - 1 - index / lanes } else { index / lanes };
@@ -47,9 +53,37 @@ impl<'a> Widener<'a, '_> {
 
     /// The mask in the order of memory, for an access whose trips are adjacent.
     fn memory_mask(&mut self, access: &Access, stride: i64) -> Option<Value> {
-        let mask = self.mask.filter(|_| access.is_masked)?;
-        let (mask, places) = (self.repeat_lanes(mask, access.ty.lanes()), self.places(access, stride, 0));
+        let (lanes, places) = (access.ty.lanes(), self.places(access, stride, 0));
+        if !access.is_masked {
+            return self.running(places.map(|place| place / lanes));
+        }
+        let mask = self.repeat_lanes(self.mask?, lanes);
         Some(self.step.at().permute(mask, places))
+    }
+
+    /// Whether one instruction picks any bytes from two registers.
+    fn permutes_bytes(&self) -> bool {
+        let kind = ShuffleKind::General { two_inputs: true, crosses_parts: true, is_regular: false };
+        let bytes = Type::I8.with_lanes(self.model.vector_bits() as usize / 8);
+        self.model.vector_bits() > 128
+            && self
+                .model
+                .micro_ops(Shape::new(Opcode::Shuffle, bytes).with(Detail::Shuffle(kind)))
+                .is_some_and(|classes| classes.len() == 1)
+    }
+
+    /// A load from one address under a condition. It touches memory only if some trip meets that.
+    pub(super) fn guarded_load(&mut self, inst: Inst) -> Option<Value> {
+        let mask = self.mask.filter(|_| self.func[inst].opcode == Opcode::Load)?;
+        let access = Some(self.access(inst).1).filter(|access| access.is_masked)?;
+        let (address, facts) = (self.trip(self.func[inst].args[0], 0), self.facts(access));
+        let (mut at, ty) = (self.step.at(), access.ty.with_lanes((128 / access.ty.bits()) as usize));
+        let bits = at.value(InstData::new(Opcode::MaskBits, &[mask]), Type::I64);
+        let (any, none) = (at.icmp(IntCond::Ne, bits, 0), at.func.int(ty.mask(), 0));
+        let first = at.insert(none, 0, any);
+        let loaded =
+            at.value(InstData::new(Opcode::MaskedLoad, &[address, first]).with_imm(Imm::Access(facts)), ty);
+        Some(at.extract(loaded, 0))
     }
 
     pub(super) fn load(&mut self, inst: Inst) -> Value {
@@ -99,8 +133,9 @@ impl<'a> Widener<'a, '_> {
             [low, high.map_or(low, |high| at.load(ty, high, facts))]
         });
         self.loaded.insert(group.clone(), halves);
-        let whole = Type::int(access.ty.bits() * stride.max(0) as u32)
-            .filter(|whole| stride > 1 && whole.bits() <= 32);
+        let whole = Type::int(access.ty.bits() * stride.max(0) as u32).filter(|whole| {
+            stride == 2 && whole.bits() <= 32 || stride == 4 && whole.bits() == 32 && !self.permutes_bytes()
+        });
         if let Some(whole) = whole.filter(|_| access.ty.is_int() && !access.ty.is_vector() && self.trips > 2)
         {
             // Each stride is one wider integer, of which this is a field. That takes no shuffle if it is extended next.

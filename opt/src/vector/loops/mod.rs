@@ -9,9 +9,11 @@
 //! An innermost loop has its branches turned into masks. An outer loop keeps its inner ones, which
 //! all lanes run together, so each lane's sums keep their order.
 
+mod control;
 mod dependence;
 mod dots;
 mod extremes;
+mod masked;
 mod memory;
 mod plan;
 mod searches;

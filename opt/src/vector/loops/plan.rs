@@ -12,14 +12,14 @@ use hemi_microarch::Model;
 use super::dependence::{Checks, Dependence};
 use super::dots::{Dot, NarrowSum};
 use super::subject::{Pattern, Subject, Variance};
-use super::widen;
+use super::{masked, widen};
 use crate::analysis::alias::Aliases;
 use crate::analysis::cost::Estimate;
 use crate::analysis::evolution::Evolution;
-use crate::analysis::recurrences::OutsideUses;
+use crate::analysis::recurrences::{OutsideUses, Reduction};
 use crate::context::{Changed, Context, Flow};
 use crate::loops::form::Form;
-use crate::loops::stages::Stage;
+use crate::loops::stages::{Masked, Stage};
 use crate::loops::step::{Counted, Step, USUAL_STEP};
 use crate::loops::unroll::{MOST_PLAIN_COPIES, best_copies};
 use crate::scalar::{dead_code, simplify};
@@ -101,13 +101,19 @@ impl Plan {
         // The most lanes show whether narrowing pays. Fewer are tried for as long as they keep up.
         let (mut best, mut narrows) = (None::<(Stage, f32)>, false);
         for &lanes in lane_counts.iter().rev() {
-            let stage = planner.stage(lanes, narrows);
+            let stage = planner.stage(lanes, narrows, false);
             let narrowed = best.is_none().then(|| planner.narrowed(&stage)).flatten().map(price);
             let mut found = price(stage);
             if let Some(narrowed) = narrowed.filter(|narrowed| narrowed.1 < found.1) {
                 (found, narrows) = (narrowed, true);
             }
-            if best.as_ref().is_some_and(|best| best.1 * LEAST_GAIN_FROM_WIDTH < found.1) {
+            // Lanes that fill no register must be the ones to gain: they take more instructions.
+            let fills = subject
+                .accesses
+                .iter()
+                .any(|access| lanes as u32 * access.ty.bits() >= cx.model.vector_bits());
+            let margin = if fills { LEAST_GAIN_FROM_WIDTH } else { 1.0 / LEAST_GAIN_FROM_WIDTH };
+            if best.as_ref().is_some_and(|best| best.1 * margin < found.1) {
                 break;
             }
             best = Some(found);
@@ -127,11 +133,22 @@ impl Plan {
         // Repeating most of a wide outer step costs more than a few narrow ones.
         main.overlaps &= !subject.is_outer || tails.is_empty();
         let is_needed = known_trips == usize::MAX || (!known_trips.is_multiple_of(lanes) && !main.overlaps);
-        let tails: Vec<Stage> =
-            tails.into_iter().filter(|_| is_needed).map(|lanes| planner.stage(lanes, narrows)).collect();
+        if is_needed && masked::pays(&subject, lanes, is_repeatable, cx.model) {
+            let part = planner.stage(lanes, narrows, true).step;
+            main.masked = Some(Masked { part, alignment: masked::alignment(&subject, lanes, cx.model) });
+            main.overlaps = false;
+            tails.clear();
+        }
+        let tails: Vec<Stage> = tails
+            .into_iter()
+            .filter(|_| is_needed)
+            .map(|lanes| planner.stage(lanes, narrows, false))
+            .collect();
         let is_outer = subject.is_outer;
         let dots = subject.dots.iter().map(|sum| sum.select(lanes, cx.model).map(|dots| dots[0].1)).collect();
-        let reductions = if is_outer { 0 } else { counted.reductions().count() };
+        let is_free = |reduction: &Reduction| known_trips == lanes && gathers_bits(func, reduction);
+        let reductions =
+            if is_outer { 0 } else { counted.reductions().filter(|&each| !is_free(each)).count() };
         Ok(Plan {
             final_cycles: reductions as f32 * CYCLES_TO_REDUCE / known_trips as f32,
             stages: [main].into_iter().chain(tails).collect(),
@@ -171,11 +188,27 @@ impl fmt::Display for Plan {
             1 => f.write_str(", behind a check for overlap")?,
             count => write!(f, ", behind {count} checks for overlap")?,
         }
+        if let Some(masked) = &main.masked {
+            let ends = if masked.alignment.is_some() {
+                "masked first and last vectors"
+            } else {
+                "a masked last vector"
+            };
+            write!(f, ", with {ends}")?;
+        }
         if self.stages.iter().any(|stage| stage.overlaps) {
             f.write_str(", with an overlapping last vector")?;
         }
         write!(f, ": {:.2} cycles a trip, against {:.2}", self.cycles[1], self.cycles[0])
     }
+}
+
+/// Whether a reduction sets a bit for each truth. One step of it is then only the bits of a mask.
+fn gathers_bits(func: &Function, reduction: &Reduction) -> bool {
+    let is_truth =
+        |bit: Value| func.operands_of(Opcode::ZExt, bit).is_some_and(|[truth]| func.ty(truth).is_bool());
+    let is_bit = |&term: &Value| func.operands_of(Opcode::Shl, term).is_some_and(|[bit, _]| is_truth(bit));
+    matches!(reduction.chain[..], [only] if func[only].args.iter().any(is_bit))
 }
 
 /// Whether a step ends with its stores, and registers can hold what all copies store.
@@ -224,18 +257,18 @@ fn lane_counts(func: &Function, subject: &Subject, most: usize, model: &Model) -
 
 impl Planner<'_, '_, '_> {
     /// The stage for so many lanes, which may compute in narrower ones than the loop does.
-    fn stage(&mut self, lanes: usize, narrows: bool) -> Stage {
+    fn stage(&mut self, lanes: usize, narrows: bool, is_partial: bool) -> Stage {
         let (mut step, may_repeat) =
-            widen::build(self.func, self.subject, self.evolution, lanes, self.cx.model);
+            widen::build(self.func, self.subject, self.evolution, lanes, is_partial, self.cx.model);
         self.tidy(&mut step.body);
-        let stage = Stage { step, copies: 1, overlaps: self.is_repeatable && may_repeat, stores_last: false };
+        let stage = Stage { overlaps: self.is_repeatable && may_repeat, ..Stage::new(step, 1) };
         narrows.then(|| self.narrowed(&stage)).flatten().unwrap_or(stage)
     }
 
     fn narrowed(&self, stage: &Stage) -> Option<Stage> {
         let mut body = narrow_lanes::run(&stage.step.body, self.cx.model)?;
         self.tidy(&mut body);
-        Some(Stage { step: stage.step.with_body(body), ..*stage })
+        Some(Stage { overlaps: stage.overlaps, ..Stage::new(stage.step.with_body(body), 1) })
     }
 
     fn tidy(&self, body: &mut Function) {

@@ -237,7 +237,12 @@ impl<'a> Subject<'a> {
         for index in 0..self.accesses.len() {
             let pattern = self.pattern(func, index).unwrap_or(Pattern::Scattered);
             let access = &mut self.accesses[index];
-            if access.is_masked && !matches!(pattern, Pattern::Strided { .. }) {
+            let is_one_scalar = pattern == Pattern::Uniform
+                && !access.is_store
+                && (8..=64).contains(&access.ty.bits())
+                && !access.ty.is_vector()
+                && self.flow.loops.is_invariant(self.counted.form.id, func, func[access.inst].args[0]);
+            if access.is_masked && !matches!(pattern, Pattern::Strided { .. }) && !is_one_scalar {
                 return Err("it accesses memory under a condition, and not in a row");
             }
             access.pattern = pattern;

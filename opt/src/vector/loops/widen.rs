@@ -3,12 +3,12 @@
 //! A value of `m` lanes becomes one of `m * trips` lanes, trip after trip, so a loop over short
 //! vectors widens like one over scalars. Types may outgrow a register; the legalizer splits them.
 
-use hemi_ir::{Block, Edge, Flags, Function, Imm, Inst, InstData, IntCond, Opcode, Type, Value, Values};
+use hemi_ir::{Flags, Function, Imm, Inst, InstData, IntCond, Opcode, Type, Value, Values};
 use hemi_microarch::Model;
 use rustc_hash::FxHashMap;
 
 use super::dots::Dot;
-use super::subject::{Subject, Variance};
+use super::subject::{Pattern, Subject, Variance};
 use crate::analysis::evolution::{Affine, Evolution, View};
 use crate::analysis::recurrences::Recurrence;
 use crate::loops::step::{Step, StepBuilder};
@@ -19,17 +19,20 @@ const MOST_INDEX_OPERATIONS: u32 = 2;
 pub(super) struct Widener<'a, 'f> {
     pub(super) func: &'a Function,
     pub(super) subject: &'a Subject<'f>,
+    pub(super) model: &'a Model,
     evolution: &'a mut Evolution<'f>,
     pub(super) step: StepBuilder<'a>,
     pub(super) trips: usize,
+    /// In a partial step, how many of those run.
+    count: Option<Value>,
     /// The step's value for each that is uniform, and for the first trip of each indexed parameter of an inner loop.
-    scalars: FxHashMap<Value, Value>,
+    pub(super) scalars: FxHashMap<Value, Value>,
     /// The step's vector for each value that is data.
-    vectors: FxHashMap<Value, Value>,
+    pub(super) vectors: FxHashMap<Value, Value>,
     /// For each ramp, what it is in the first trip. For each value of the trip before, its vector of the step before.
     previous: FxHashMap<Value, Value>,
     /// What was computed on demand in the current block: one trip's value, or with `None` all trips'.
-    derived: FxHashMap<(Value, Option<usize>), Value>,
+    pub(super) derived: FxHashMap<(Value, Option<usize>), Value>,
     /// The lanes that run the current block, unless all do.
     pub(super) mask: Option<Value>,
     /// The vectors that were loaded for a group, since the last store.
@@ -46,6 +49,7 @@ pub(super) fn build<'f>(
     subject: &Subject<'f>,
     evolution: &mut Evolution<'f>,
     trips: usize,
+    is_partial: bool,
     model: &Model,
 ) -> (Step, bool) {
     let counted = subject.counted;
@@ -66,7 +70,8 @@ pub(super) fn build<'f>(
         ty.with_lanes(ty.lanes() * trips / group)
     });
     let types: Vec<Type> = types.collect();
-    let step = StepBuilder::new(func, counted, &types);
+    let mut step = StepBuilder::new(func, counted, &types);
+    let count = is_partial.then(|| step.add_count());
     let is_reduction = |(param, _): &(Value, Value)| {
         let index = func.params(counted.form.header).iter().position(|other| other == param);
         index.is_some_and(|index| matches!(counted.recurrences[index], Recurrence::Reduction(_)))
@@ -78,9 +83,11 @@ pub(super) fn build<'f>(
     let mut widener = Widener {
         func,
         subject,
+        model,
         evolution,
         step,
         trips,
+        count,
         scalars,
         vectors,
         previous,
@@ -98,8 +105,9 @@ pub(super) fn build<'f>(
     } else {
         widener.flatten_blocks()
     }
-    let state = counted.state.iter().map(|&state| match counted.reduction(state) {
-        Some(_) => widener.vector(state.value),
+    let before = Values::from_slice(&widener.step.body.params(widener.step.body.entry())[1..]);
+    let state = counted.state.iter().zip(before).map(|(&state, before)| match counted.reduction(state) {
+        Some(reduction) => widener.accumulator(state.value, before, &reduction.chain),
         None if counted.is_previous(state) => widener.vector(state.value),
         None => ramp_ends.get(&state.value).copied().unwrap_or_else(|| widener.trip(state.value, trips - 1)),
     });
@@ -112,98 +120,32 @@ pub(super) fn build<'f>(
     (step, may_repeat)
 }
 
-/// Control flow.
-impl Widener<'_, '_> {
-    /// Runs all blocks in a row, each under the mask of the lanes that reach it.
-    fn flatten_blocks(&mut self) {
-        let (func, subject) = (self.func, self.subject);
-        let mut masks = FxHashMap::<Block, Option<Value>>::default();
-        for &block in subject.blocks() {
-            let preds =
-                if block == subject.counted.form.header { &[] } else { subject.flow.cfg.preds(block) };
-            let taken: Vec<Value> =
-                preds.iter().map(|pred| self.edge_mask(pred.block, pred.edge, masks[&pred.block])).collect();
-            for (index, &param) in func.params(block).iter().enumerate().filter(|_| !preds.is_empty()) {
-                let arms = preds
-                    .iter()
-                    .zip(&taken)
-                    .map(|(pred, &mask)| (mask, self.vector(func.edges(pred.block)[pred.edge].args[index])));
-                let arms: Vec<(Value, Value)> = arms.collect();
-                let chosen = arms.iter().rev().skip(1).fold(arms[arms.len() - 1].1, |rest, &(mask, arm)| {
-                    let mask = self.repeat_lanes(mask, func.ty(param).lanes());
-                    self.step.at().select(mask, arm, rest)
-                });
-                self.vectors.insert(param, chosen);
-            }
-            self.mask =
-                taken.into_iter().filter(|_| subject.is_masked(block)).reduce(|a, b| self.step.at().or(a, b));
-            masks.insert(block, self.mask);
-            func.body(block).iter().for_each(|&inst| self.inst(inst));
-        }
-    }
-
-    /// The lanes that take an edge, of those in `reached`.
-    fn edge_mask(&mut self, from: Block, edge: usize, reached: Option<Value>) -> Value {
-        let end = &self.func[*self.func.insts(from).last().expect("a block has a terminator")];
-        let operands: Vec<Value> = end.args.iter().map(|&arg| self.vector(arg)).collect();
-        let all = self.step.body.int(Type::BOOL.with_lanes(self.trips), -1);
-        let mut at = self.step.at();
-        let taken = match (end.opcode, edge) {
-            (Opcode::Branch, 0) => operands[0],
-            (Opcode::Branch, _) => at.not(operands[0]),
-            (Opcode::Switch, 1..) => at.icmp(IntCond::Eq, operands[0], operands[edge]),
-            _ => operands.iter().skip(1).fold(all, |unmatched, &case| {
-                let differs = at.icmp(IntCond::Ne, operands[0], case);
-                at.and(unmatched, differs)
-            }),
-        };
-        reached.map_or(taken, |reached| at.and(reached, taken))
-    }
-
-    /// Copies the blocks with their edges, which all lanes take together.
-    fn keep_blocks(&mut self) {
-        let (func, subject) = (self.func, self.subject);
-        let is_data = |param: Value| subject.variance.get(&param) == Some(&Variance::Data);
-        let mut copies = FxHashMap::from_iter([(subject.counted.form.header, self.step.block)]);
-        for &block in &subject.blocks()[1..] {
-            let copy = self.step.body.create_block();
-            copies.insert(block, copy);
-            for &param in func.params(block) {
-                let (ty, known) = if is_data(param) {
-                    (self.widened(func.ty(param)), &mut self.vectors)
-                } else {
-                    (func.ty(param), &mut self.scalars)
-                };
-                known.insert(param, self.step.body.add_param(copy, ty));
-            }
-        }
-        // The step returns from the latch, so that comes last.
-        let latch = subject.counted.form.latch;
-        for &block in subject.blocks().iter().filter(|&&block| block != latch).chain([&latch]) {
-            self.step.block = copies[&block];
-            self.derived.clear();
-            self.loaded.clear();
-            func.body(block).iter().for_each(|&inst| self.inst(inst));
-            if let Some(end) = func.terminator(block).filter(|_| block != latch) {
-                let operands: Values = func[end].args.iter().map(|&arg| self.trip(arg, 0)).collect();
-                let edges = func.edges(block).iter().map(|edge| {
-                    let args = edge.args.iter().zip(func.params(edge.target));
-                    let args = args.map(
-                        |(&arg, &param)| if is_data(param) { self.vector(arg) } else { self.trip(arg, 0) },
-                    );
-                    Edge { target: copies[&edge.target], args: args.collect() }
-                });
-                let edges: Vec<Edge> = edges.collect();
-                self.step.at().terminate(func[end].opcode, &operands, edges);
-            }
-        }
-    }
-}
-
-/// Values.
 impl Widener<'_, '_> {
     pub(super) fn widened(&self, ty: Type) -> Type {
         ty.with_lanes(ty.lanes() * self.trips)
+    }
+
+    /// In a partial step, the mask of the lanes whose trips run, given the trip of each lane.
+    pub(super) fn running(&mut self, trips: impl ExactSizeIterator<Item = usize>) -> Option<Value> {
+        let (count, lanes) = (self.count?, trips.len());
+        // Lanes as wide as the narrowest data give a mask that its accesses take as it is.
+        let varying = self.subject.accesses.iter().filter(|access| access.pattern != Pattern::Uniform);
+        let lane = Type::int(varying.map(|access| access.ty.lane_bits()).min()?)?;
+        let mut at = self.step.at();
+        let trips = at.func.vector_constant(lane.with_lanes(lanes), trips.map(|trip| trip as u128));
+        let count = at.convert(Opcode::Trunc, count, lane);
+        let counts = at.splat(count, lanes);
+        Some(at.icmp(IntCond::Sgt, counts, trips))
+    }
+
+    /// What a reduction is after the step. Lanes whose trips do not run stay as they were `before`.
+    fn accumulator(&mut self, value: Value, before: Value, chain: &[Inst]) -> Value {
+        let (after, lanes) = (self.vector(value), self.func.ty(value).lanes());
+        if chain.iter().any(|inst| self.dots.contains_key(inst)) {
+            return after;
+        }
+        let running = self.running((0..lanes * self.trips).map(|lane| lane / lanes));
+        running.map_or(after, |running| self.step.at().select(running, after, before))
     }
 
     /// Gives each ramp its vector. Returns what its next value is after the step, which waits for one addition only.
@@ -265,13 +207,13 @@ impl Widener<'_, '_> {
         self.step.at().permute(vector, (0..lanes * times).map(|lane| lane / times))
     }
 
-    fn inst(&mut self, inst: Inst) {
+    pub(super) fn inst(&mut self, inst: Inst) {
         self.step.loc = self.func.loc(inst);
         let Some(result) = self.func.results(inst).next() else { return self.store(inst) };
         match self.subject.variance.get(&result) {
             None if self.subject.is_fixed_load(self.func, inst) => {}
             None => {
-                let value = self.scalar_copy(inst, 0);
+                let value = self.guarded_load(inst).unwrap_or_else(|| self.scalar_copy(inst, 0));
                 self.scalars.insert(result, value);
             }
             Some(Variance::Indexed) => {}
@@ -444,6 +386,12 @@ impl Widener<'_, '_> {
         let [a, b] = dot.factors.map(|factor| match factor.map(|factor| self.vector(factor)) {
             Some(wide) => self.step.at().convert(Opcode::Trunc, wide, dot.factor),
             None => self.step.body.int(dot.factor.with_lanes(self.trips), 1),
+        });
+        // A trip that does not run adds a product of zero. Both factors are cleared, as either may be open there.
+        let running = self.running(0..self.trips);
+        let [a, b] = [a, b].map(|factor| match running.filter(|_| factor == a || dot.factors[1].is_some()) {
+            Some(running) => self.step.at().select(running, factor, 0),
+            None => factor,
         });
         let (sums, pairs) =
             (self.vector(dot.partial), Type::I32.with_lanes(self.trips * dot.factor.bits() as usize / 32));

@@ -1,0 +1,57 @@
+//! Decides whether the trips that fill no vector run under a mask.
+//!
+//! Such a step needs no narrower loop after it, repeats no trip, and splits no cache line that the others do not.
+
+use std::cmp::Reverse;
+
+use hemi_ir::Opcode;
+use hemi_microarch::Model;
+
+use super::subject::{Access, Pattern, Subject};
+use crate::loops::stages::Alignment;
+
+/// Whether a loop has a partial step of so many lanes, which costs little more than a whole one.
+pub(super) fn pays(subject: &Subject, lanes: usize, is_repeatable: bool, model: &Model) -> bool {
+    let can_mask = |access: &Access| match access.pattern {
+        Pattern::Uniform => !access.is_store,
+        // A longer stride would often reach a page that is not mapped, which is slow even under a mask.
+        Pattern::Strided { stride, .. } if stride.unsigned_abs() == access.ty.lanes() as u64 => {
+            let held = (model.vector_bits() / access.ty.lane_bits()) as usize;
+            access.ty.lane_bits() >= 8 && model.masks_freely(access.ty.with_lanes(held.min(lanes)))
+        }
+        _ => false,
+    };
+    let counted = subject.counted;
+    // A store under a mask forwards nothing to the loads of the loop's next run.
+    let may_stall = is_nested(subject) && !is_repeatable;
+    !subject.is_outer
+        && !may_stall
+        && counted.state.iter().all(|&state| counted.reduction(state).is_some())
+        && subject.accesses.iter().any(|access| access.pattern != Pattern::Uniform)
+        && subject.accesses.iter().all(can_mask)
+}
+
+/// The array whose vectors should start at cache lines, where each is so long that it would else split one.
+pub(super) fn alignment(subject: &Subject, lanes: usize, model: &Model) -> Option<Alignment> {
+    let line = model.caches.line;
+    // A float sum would round differently at each address.
+    let rounds =
+        subject.counted.reductions().any(|reduction| matches!(reduction.opcode, Opcode::FAdd | Opcode::FMul));
+    // A loop within another is too often short.
+    if model.vector_bits() < 8 * line || rounds || is_nested(subject) {
+        return None;
+    }
+    let candidates = subject.accesses.iter().filter_map(|access| {
+        let (address, bytes) =
+            (access.address.as_ref().filter(|address| address.is_fixed())?, access.ty.bytes());
+        let fills = address.step.as_constant() == Some(bytes.into()) && lanes as u32 * bytes >= line;
+        (fills && bytes.is_power_of_two()).then_some((access.is_store, bytes, &address.start))
+    });
+    // A store that splits a line costs more than a load.
+    let (_, bytes, start) = candidates.min_by_key(|&(is_store, bytes, _)| Reverse((is_store, bytes)))?;
+    Some(Alignment { start: start.clone(), bytes, line })
+}
+
+fn is_nested(subject: &Subject) -> bool {
+    subject.flow.loops[subject.counted.form.id].parent.is_some()
+}
