@@ -87,6 +87,7 @@ features! {
         Avx512vl = "avx512vl" [Avx512f],
         Avx512bw = "avx512bw" [Avx512f],
         Avx512dq = "avx512dq" [Avx512f],
+        Avx512cd = "avx512cd" [Avx512f],
         Avx512vnni = "avx512vnni" [Avx512f],
         Avx512vbmi = "avx512vbmi" [Avx512bw],
         Avx512bitalg = "avx512bitalg" [Avx512bw],

@@ -68,8 +68,8 @@ fn x86_identity() -> Option<X86Identity> {
         "sse3" Sse3 "ssse3" Ssse3 "sse4.1" Sse41 "sse4.2" Sse42 "popcnt" Popcnt "lzcnt" Lzcnt "bmi1" Bmi
         "bmi2" Bmi2 "avx" Avx "avx2" Avx2 "fma" Fma "f16c" F16c "avxvnni" AvxVnni "avx512f" Avx512f
         "avx512vl" Avx512vl "avx512bw" Avx512bw "avx512dq" Avx512dq "avx512vnni" Avx512vnni
-        "avx512vbmi" Avx512vbmi "avx512bitalg" Avx512bitalg "avx512vpopcntdq" Avx512vpopcntdq
-        "avx512fp16" Avx512fp16
+        "avx512cd" Avx512cd "avx512vbmi" Avx512vbmi "avx512bitalg" Avx512bitalg
+        "avx512vpopcntdq" Avx512vpopcntdq "avx512fp16" Avx512fp16
     );
     let names = __cpuid(0);
     let vendor = [names.ebx, names.edx, names.ecx].map(u32::to_le_bytes).as_flattened().try_into().ok()?;

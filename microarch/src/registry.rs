@@ -41,7 +41,7 @@ const FILES: &[(&str, &str)] = model_files![
 const VARIANTS: &[(&str, &str, &str)] = &[
     ("x86-64-v2", "x86-64", "+sse4.2,+popcnt"),
     ("x86-64-v3", "x86-64", "+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+popcnt"),
-    ("x86-64-v4", "x86-64", "+avx512vl,+avx512bw,+avx512dq,+bmi,+bmi2,+lzcnt,+popcnt"),
+    ("x86-64-v4", "x86-64", "+avx512vl,+avx512bw,+avx512dq,+avx512cd,+bmi,+bmi2,+lzcnt,+popcnt"),
     ("skylake", "skylake-avx512", "-avx512f"),
     ("ampere-altra", "neoverse-n1", ""),
 ];

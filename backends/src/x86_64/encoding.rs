@@ -195,6 +195,7 @@ impl FeatureBits {
                 Cpuid::F16C => Feature::F16c,
                 Cpuid::AVX_VNNI => Feature::AvxVnni,
                 Cpuid::AVX512F | Cpuid::AVX512VL | Cpuid::AVX512BW | Cpuid::AVX512DQ => Feature::Avx512f,
+                Cpuid::AVX512CD => Feature::Avx512cd,
                 Cpuid::AVX512_VNNI => Feature::Avx512vnni,
                 Cpuid::AVX512_VBMI => Feature::Avx512vbmi,
                 Cpuid::AVX512_BITALG => Feature::Avx512bitalg,

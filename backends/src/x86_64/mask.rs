@@ -190,6 +190,15 @@ impl Select<'_> {
         Some(self.compute(&Request { mask: Some((mask, others)), ..request }))
     }
 
+    /// `a + (mask ? term : 0)`, as an addition under the mask.
+    pub(super) fn add_selected(&mut self, a: Value, selected: Value) -> Option<Reg> {
+        let [mask, term, zero] = self.sole(Opcode::Select, selected)?;
+        let mask = *self.state.masks.get(&mask).filter(|_| self.func.as_bits(zero) == Some(0))?;
+        let (ty, old) = (self.ty(a), self.reg(a));
+        let request = Request::new(&PADD[lane(ty)], width(ty), (old, term));
+        Some(self.compute(&Request { mask: Some((mask, Others::From(old))), ..request }))
+    }
+
     /// Logic or arithmetic with a lane mask that would first have to leave its mask register.
     pub(super) fn apply_mask(&mut self, opcode: Opcode, [a, b]: [Value; 2]) -> Option<Reg> {
         let ty = self.ty(a);

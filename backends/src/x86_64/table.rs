@@ -217,6 +217,7 @@ families! {
     PMINU = [Pminub Vpminub, Pminuw Vpminuw, Pminud Vpminud, Vpminuq] (VectorAlu.commutes());
     PMAXU = [Pmaxub Vpmaxub, Pmaxuw Vpmaxuw, Pmaxud Vpmaxud, Vpmaxuq] (VectorAlu.commutes());
     PABS = [Pabsb Vpabsb, Pabsw Vpabsw, Pabsd Vpabsd, Vpabsq] (VectorAlu);
+    PLZCNT = [, , Vplzcntd, Vplzcntq] (VectorMul);
     PPOPCNT = [Vpopcntb, Vpopcntw, Vpopcntd, Vpopcntq] (VectorMul);
     PMULL = [, Pmullw Vpmullw, Pmulld Vpmulld, Vpmullq] (VectorMul.commutes());
     PCMPEQ = [Pcmpeqb Vpcmpeqb, Pcmpeqw Vpcmpeqw, Pcmpeqd Vpcmpeqd, Pcmpeqq Vpcmpeqq] (VectorAlu.commutes());

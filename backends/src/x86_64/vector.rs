@@ -69,6 +69,16 @@ impl Select<'_> {
             return reg;
         }
         let row = match (opcode, args) {
+            (Opcode::Add, &[a, b])
+                if let Some(pairs) = self.as_pair_products(a, b).or_else(|| self.as_pair_products(b, a)) =>
+            {
+                return self.op(&PMADDWD, size, pairs);
+            }
+            (Opcode::Add, &[a, b])
+                if let Some(sum) = self.add_selected(a, b).or_else(|| self.add_selected(b, a)) =>
+            {
+                return sum;
+            }
             _ if let Some(rows) = lanewise_rows(opcode) => &rows[lane],
             (Opcode::RotL | Opcode::RotR, &[a, count]) => {
                 let count = self.func.as_bits(count).map_or(count.into(), |count| Arg::from(count as u8));
@@ -93,6 +103,7 @@ impl Select<'_> {
             (Opcode::SMulHi, &[a, b]) => return self.multiply_in_pairs(&PMULDQ, a, b, 1),
             (Opcode::UMulHi, &[a, b]) => return self.multiply_in_pairs(&PMULUDQ, a, b, 1),
             (Opcode::Mul, &[a, b]) => return self.multiply_lanes(a, b),
+            (Opcode::Clz, &[a]) => return self.op(&PLZCNT[lane], size, a),
             (Opcode::Abs, &[a]) => return self.op(&PABS[lane], size, a),
             (Opcode::Shl | Opcode::LShr | Opcode::AShr, &[a, count]) => {
                 return self.shift_lanes(opcode, a, count);
@@ -106,6 +117,18 @@ impl Select<'_> {
             _ => unreachable!("`{opcode}` on {ty} is not legal"),
         };
         self.op(row, size, (args[0], args[1]))
+    }
+
+    /// The two vectors of 32-bit lanes, if one product is of their signed low halves and the other of their high ones.
+    fn as_pair_products(&self, low: Value, high: Value) -> Option<(Value, Value)> {
+        let (low, high) = (self.sole::<2>(Opcode::Mul, low)?, self.sole::<2>(Opcode::Mul, high)?);
+        let shifted = |opcode, value| {
+            let [inner, count] = self.func.operands_of(opcode, value)?;
+            (self.func.as_bits(count) == Some(16) && self.ty(value).lane_bits() == 32).then_some(inner)
+        };
+        let [a, b] = high.map(|half| shifted(Opcode::AShr, half));
+        let low = low.map(|half| shifted(Opcode::Shl, shifted(Opcode::AShr, half)?));
+        (low == [a, b] || low == [b, a]).then_some((a?, b?))
     }
 
     fn dot(&mut self, opcode: Opcode, sum: Value, a: Value, b: Value) -> Reg {

@@ -205,7 +205,7 @@ fn avx512_fp16() {
 
 #[test]
 fn avx512_with_byte_permutations_and_bit_counts() {
-    let features = "+avx512vl,+avx512dq,+avx512vnni,+avx512vbmi,+avx512bitalg,+avx512vpopcntdq";
+    let features = "+avx512vl,+avx512dq,+avx512cd,+avx512vnni,+avx512vbmi,+avx512bitalg,+avx512vpopcntdq";
     check(&format!("{HASWELL},{features}"), Emulator::Bochs("tigerlake"));
 }
 

@@ -217,6 +217,7 @@ fn integer_vector(shape: Shape, features: Features) -> MicroOps {
     Some(match (shape.opcode, shape.operand.lane_bits()) {
         (UMin | UMax | SMin | SMax | Abs, _) if avx512 => &[VectorAlu],
         (Opcode::RotL | Opcode::RotR, 32..) if avx512 => &[VectorShift],
+        (Opcode::Clz, 32..) if avx512 && features.has(Avx512cd) => &[VectorMul],
         (Mul, 64) if avx512 => &[VectorMul; 3],
         (Opcode::USDot, 8) | (SDot, 16) if vnni => &[VectorDot],
         (SDot | Opcode::UDot, 8) if vnni && is_plain_sum => &[VectorDot],

@@ -35,6 +35,9 @@ impl Simplifier<'_> {
         if self.ty(condition) != ty.mask() {
             return None;
         }
+        if ty.is_vector() && self.bits(b) == Some(0) && self.is_zero_unless(condition, a) {
+            return Some(a);
+        }
         match (self.signed(a), self.signed(b)) {
             _ if ty.is_bool() => self.select_of_bools(condition, a, b),
             _ if ty.is_float() => {
@@ -53,6 +56,12 @@ impl Simplifier<'_> {
                 .or_else(|| self.select_of_term(condition, a, b))
                 .or_else(|| self.select_before_conversion(condition, a, b)),
         }
+    }
+
+    /// Whether a value, perhaps extended, was loaded under the mask.
+    fn is_zero_unless(&self, mask: Value, value: Value) -> bool {
+        let narrow = self.is(SExt, value).or(self.is(ZExt, value)).map_or(value, |[narrow]| narrow);
+        self.is::<2>(MaskedLoad, narrow).is_some_and(|[_, own]| own == mask)
     }
 
     fn select_of_bools(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {

@@ -1,5 +1,6 @@
 //! Widens control flow. An innermost loop's branches become masks, and an outer loop keeps its own.
 
+use hemi_ir::analysis::Pred;
 use hemi_ir::{Block, Edge, IntCond, Opcode, Type, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,7 +44,10 @@ impl Widener<'_, '_> {
             let mut seen = FxHashSet::default();
             !preds.iter().all(|pred| seen.insert(func.edges(pred.block)[pred.edge].args[index]))
         };
-        if func.params(join).is_empty() || (0..func.params(join).len()).any(has_repeats) {
+        if func.params(join).is_empty()
+            || (0..func.params(join).len()).any(has_repeats)
+            || preds.iter().any(|&pred| self.is_default(pred))
+        {
             return false;
         }
         let mut leads_there = FxHashSet::from_iter([join]);
@@ -54,6 +58,15 @@ impl Widener<'_, '_> {
         }
         let mut seen = FxHashSet::default();
         preds.iter().all(|pred| leads_there.contains(&pred.block) && seen.insert(pred.block))
+    }
+
+    /// Whether only the default of a `switch` leads along an edge. Its mask takes a test for each case.
+    fn is_default(&self, pred: Pred) -> bool {
+        let is_direct = |pred: &Pred| {
+            pred.edge == 0
+                && self.func.terminator(pred.block).is_some_and(|end| self.func[end].opcode == Opcode::Switch)
+        };
+        is_direct(&pred) || matches!(self.subject.flow.cfg.preds(pred.block), [only] if is_direct(only))
     }
 
     /// Sets a parameter in the lanes of `mask`, or in all if that is none or no earlier edge has set it.
@@ -72,10 +85,12 @@ impl Widener<'_, '_> {
         for (index, &param) in func.params(join).iter().enumerate() {
             let args: Values =
                 preds.iter().map(|pred| func.edges(pred.block)[pred.edge].args[index]).collect();
-            // The value that most edges bring needs no mask.
+            // One value needs no mask: a default, or else the one that most edges bring.
             let mut edges_with = FxHashMap::<Value, usize>::default();
             args.iter().for_each(|&arg| *edges_with.entry(arg).or_default() += 1);
-            let usual = args.iter().copied().max_by_key(|arg| edges_with[arg]).expect("a join has an edge");
+            let dearest =
+                args.iter().zip(preds).max_by_key(|&(arg, &pred)| (self.is_default(pred), edges_with[arg]));
+            let usual = *dearest.expect("a join has an edge").0;
             self.overwrite(param, usual, None);
             for (&arg, &mask) in args.iter().zip(taken).rev().filter(|&(&arg, _)| arg != usual) {
                 self.overwrite(param, arg, Some(mask));

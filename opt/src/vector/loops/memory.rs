@@ -90,28 +90,19 @@ impl<'a> Widener<'a, '_> {
         let (_, access) = self.access(inst);
         let facts = self.facts(access);
         let Pattern::Strided { stride, span, offset, ref group } = access.pattern else {
-            if self.is_steady(self.func[inst].args[0], MOST_STEADY_OPERATIONS) {
-                self.starts_at_multiple = true;
-                let address = self.trip(self.func[inst].args[0], 0);
-                let shared = self.step.at().load(access.ty, address, facts);
-                return self.in_every_trip(shared);
+            // The trips that share an element, as those of `bits[i / 8]` do.
+            let mut runs = (1..=self.trips.ilog2()).rev().map(|log| 1 << log);
+            let run = runs
+                .find(|&run| self.is_steady(self.func[inst].args[0], run, MOST_STEADY_OPERATIONS))
+                .unwrap_or(1);
+            self.starts_at_multiple |= run > 1;
+            let elements = self.load_one_by_one(inst, run);
+            if run == self.trips {
+                return self.in_every_trip(elements);
             }
-            // Scalars go into the low 128 bits of a register most cheaply, each as soon as it is loaded.
-            let packs =
-                if access.ty.is_vector() { 1 } else { self.trips.min((128 / access.ty.bits()) as usize) };
-            let mut parts = Vec::new();
-            for trip in 0..self.trips {
-                let address = self.trip(self.func[inst].args[0], trip);
-                let mut at = self.step.at();
-                let mut part = at.load(access.ty, address, facts);
-                if packs > 1 {
-                    let earlier = parts.pop_if(|_| trip % packs > 0);
-                    let earlier = earlier.unwrap_or_else(|| at.func.undef(access.ty.with_lanes(packs)));
-                    part = at.insert(earlier, trip % packs, part);
-                }
-                parts.push(part);
-            }
-            return self.concatenate(parts);
+            let lanes = access.ty.lanes();
+            let picks = (0..self.trips * lanes).map(|lane| lane / lanes / run * lanes + lane % lanes);
+            return self.step.at().permute(elements, picks);
         };
 
         // With a gap at the end of the stride, a second half that ends at the last span stays within the array.
@@ -155,6 +146,27 @@ impl<'a> Widener<'a, '_> {
         let mut at = self.step.at();
         let [low, high] = halves.map(|half| at.bitcast(half, ty));
         at.shuffle(low, high, places)
+    }
+
+    /// Loads what every `run`th trip does, each by itself.
+    fn load_one_by_one(&mut self, inst: Inst, run: usize) -> Value {
+        let (access, count) = (self.access(inst).1, self.trips / run);
+        let facts = self.facts(access);
+        // Scalars go into the low 128 bits of a register most cheaply, each as soon as it is loaded.
+        let packs = if access.ty.is_vector() { 1 } else { count.min((128 / access.ty.bits()) as usize) };
+        let mut parts = Vec::new();
+        for index in 0..count {
+            let address = self.trip(self.func[inst].args[0], index * run);
+            let mut at = self.step.at();
+            let mut part = at.load(access.ty, address, facts);
+            if packs > 1 {
+                let earlier = parts.pop_if(|_| index % packs > 0);
+                let earlier = earlier.unwrap_or_else(|| at.func.undef(access.ty.with_lanes(packs)));
+                part = at.insert(earlier, index % packs, part);
+            }
+            parts.push(part);
+        }
+        self.concatenate(parts)
     }
 
     pub(super) fn store(&mut self, inst: Inst) {

@@ -241,7 +241,11 @@ impl<'a> Subject<'a> {
                 && !access.is_store
                 && (8..=64).contains(&access.ty.bits())
                 && !access.ty.is_vector()
-                && self.flow.loops.is_invariant(self.counted.form.id, func, func[access.inst].args[0]);
+                && self.flow.loops.is_invariant(
+                    self.counted.form.id,
+                    func,
+                    split_offset(func, func[access.inst].args[0]).0,
+                );
             if access.is_masked && !matches!(pattern, Pattern::Strided { .. }) && !is_one_scalar {
                 return Err("it accesses memory under a condition, and not in a row");
             }

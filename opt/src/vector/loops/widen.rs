@@ -170,9 +170,9 @@ impl Widener<'_, '_> {
         ends
     }
 
-    /// Whether a value, like `i / 16`, is the same on all trips of a step that starts at a multiple of their number.
-    pub(super) fn is_steady(&mut self, value: Value, depth: u32) -> bool {
-        let (func, trips) = (self.func, self.trips as u64);
+    /// Whether a value, like `i / 16`, is the same on each run of `run` trips that starts at a multiple of their number.
+    pub(super) fn is_steady(&mut self, value: Value, run: usize, depth: u32) -> bool {
+        let (func, trips) = (self.func, run as u64);
         let Some(&variance) = self.subject.variance.get(&value) else { return true };
         let Some(data) = func.def_data(value).filter(|_| variance == Variance::Indexed && depth > 0) else {
             return false;
@@ -183,12 +183,27 @@ impl Widener<'_, '_> {
         if matches!(data.opcode, Opcode::LShr | Opcode::AShr)
             && func.as_bits(data.args[1]).is_some_and(drops_trip)
         {
-            let starts_well = |start: i64| (start as u64).is_multiple_of(trips);
-            return self.closed_form(data.args[0]).is_some_and(|counter| {
-                counter.step.as_constant() == Some(1) && counter.start.as_constant().is_some_and(starts_well)
-            });
+            return self.counts_from_multiple(data.args[0], run);
         }
-        data.args.iter().all(|&arg| self.is_steady(arg, depth - 1))
+        data.args.iter().all(|&arg| self.is_steady(arg, run, depth - 1))
+    }
+
+    /// Whether a value counts the trips, from a multiple of `run` on.
+    fn counts_from_multiple(&mut self, value: Value, run: usize) -> bool {
+        let starts_well = |start: i64| (start as u64).is_multiple_of(run as u64);
+        self.closed_form(value).is_some_and(|counter| {
+            counter.step.as_constant() == Some(1) && counter.start.as_constant().is_some_and(starts_well)
+        })
+    }
+
+    /// A value like `i % 8` as a constant, in a step that starts at a multiple of its trips anyway.
+    fn periodic(&mut self, value: Value) -> Option<Value> {
+        let [counter, mask] =
+            self.func.operands_of(Opcode::And, value).filter(|_| self.starts_at_multiple)?;
+        let mask = self.func.as_bits(mask).filter(|&mask| mask < self.trips as u128)?;
+        let (ty, trips) = (self.widened(self.func.ty(value)), 0..self.trips as u128);
+        self.counts_from_multiple(counter, self.trips)
+            .then(|| self.step.body.vector_constant(ty, trips.map(|trip| trip & mask)))
     }
 
     pub(super) fn in_every_trip(&mut self, value: Value) -> Value {
@@ -304,6 +319,8 @@ impl Widener<'_, '_> {
         let result = if !self.subject.variance.contains_key(&value) {
             let one = self.trip(value, 0);
             self.in_every_trip(one)
+        } else if let Some(constant) = self.periodic(value) {
+            constant
         } else if let Some(&first) = self.previous.get(&value) {
             let form = self.subject.counted.form;
             let index = self.func.params(form.header).iter().position(|&param| param == value);
