@@ -10,6 +10,9 @@ use toml::Spanned;
 use crate::model::{Timings, unknown_feature};
 use crate::{Arch, Caches, Class, Core, Feature, Features, Model, Timing};
 
+/// The widths that may follow the name of a class.
+const VECTOR_WIDTHS: [u32; 4] = [64, 128, 256, 512];
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ModelFile {
@@ -93,6 +96,11 @@ impl ModelFile {
                 core.datapath_bits.is_none_or(|bits| bits >= 128 && power_of_two(bits)),
                 "be a power of two from 128 to 4096",
             ),
+            (
+                "core.full_rate_bits",
+                core.full_rate_bits.is_none_or(|bits| bits >= 128 && power_of_two(bits)),
+                "be a power of two from 128 to 4096",
+            ),
             ("caches.line", power_of_two(caches.line), "be a power of two up to 4096"),
         ] {
             if !holds {
@@ -119,6 +127,7 @@ impl ModelFile {
     fn check_timings(&self) -> Result<Vec<Timings>, Fault> {
         let mut any = vec![None; Class::ALL.len()];
         let mut vector = vec![None; Class::ALL.len()];
+        let mut by_width = vec![Vec::new(); Class::ALL.len()];
         let mut by_type = vec![Vec::new(); Class::ALL.len()];
         for (key, row) in self.timings.get_ref() {
             let field = format!("timings.{}", key.get_ref());
@@ -131,15 +140,24 @@ impl ModelFile {
                 None => any[class as usize] = Some(timing),
                 Some(Ok(ty)) => by_type[class as usize].push((ty, timing)),
                 Some(Err("vector")) => vector[class as usize] = Some(timing),
+                Some(Err(name))
+                    if let Some(bits) = VECTOR_WIDTHS.into_iter().find(|bits| bits.to_string() == name) =>
+                {
+                    by_width[class as usize].push((bits, timing))
+                }
                 Some(Err(name)) => return Err((key.span(), format!("{field}: there is no type `{name}`"))),
             }
         }
         let mut timings: Vec<Timings> = Vec::new();
         for (&class, (any, by_type)) in Class::ALL.iter().zip(any.into_iter().zip(by_type)) {
-            let any = any.or_else(|| class.fallback().map(|fallback| timings[fallback as usize].any));
+            let fallback = class.fallback().filter(|_| any.is_none()).map(|other| &timings[other as usize]);
+            let any = any.or(fallback.map(|fallback| fallback.any));
             let any =
                 any.ok_or_else(|| (self.timings.span(), format!("timings.{} is missing", class.name())))?;
-            timings.push(Timings { any, vector: vector[class as usize], by_type });
+            let own = &by_width[class as usize];
+            let by_width =
+                fallback.filter(|_| own.is_empty()).map_or(own, |fallback| &fallback.by_width).clone();
+            timings.push(Timings { any, vector: vector[class as usize], by_width, by_type });
         }
         Ok(timings)
     }

@@ -32,6 +32,9 @@ pub struct Core {
     pub mispredict_penalty: u32,
     /// The alignment in bytes of the blocks in which it fetches instructions.
     pub fetch_alignment: u32,
+    /// Whether a branch that touches the end of such a block, or crosses it, is slow.
+    #[serde(default)]
+    pub slow_edge_branches: bool,
     /// The hardware threads that take turns at fetching and issuing.
     #[serde(default = "one")]
     pub threads: u32,
@@ -39,6 +42,8 @@ pub struct Core {
     pub vector_bits: u32,
     /// The width of its vector units, if wider vectors pass through them in several turns.
     pub datapath_bits: Option<u32>,
+    /// The widest vectors that run at the full clock rate, if wider ones lower it for a while.
+    pub full_rate_bits: Option<u32>,
     /// The pairs that it fuses.
     #[serde(default)]
     pub fusion: Vec<Fusion>,
@@ -71,12 +76,14 @@ pub struct Caches {
     pub prefetched_stride: u32,
 }
 
-/// The timings of one class: one for any type, and exceptions for a lane type or an exact vector type.
+/// The timings of one class: one for any type, and exceptions for a lane type, a width or an exact vector type.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Timings {
     pub(crate) any: Timing,
     /// For each 128 bits of any vector, on a core whose vectors have units of their own.
     pub(crate) vector: Option<Timing>,
+    /// For any vector of so many bits.
+    pub(crate) by_width: Vec<(u32, Timing)>,
     pub(crate) by_type: Vec<(Type, Timing)>,
 }
 
@@ -221,11 +228,13 @@ impl Model {
     pub fn timing(&self, class: Class, ty: Type) -> Timing {
         let timings = &self.timings[class as usize];
         let row = |key| timings.by_type.iter().find(|(ty, _)| *ty == key).map(|&(_, timing)| timing);
-        let by_width = || {
+        let by_width =
+            || timings.by_width.iter().find(|row| row.0 == ty.bits() && ty.is_vector()).map(|row| row.1);
+        let by_parts = || {
             let timing = timings.vector.filter(|_| ty.is_vector())?;
             Some(Timing { throughput: timing.throughput * ty.bits().div_ceil(128) as f32, ..timing })
         };
-        row(ty).or_else(by_width).unwrap_or_else(|| {
+        row(ty).or_else(by_width).or_else(by_parts).unwrap_or_else(|| {
             let timing = row(ty.lane()).unwrap_or(timings.any);
             let turns = self.core.datapath_bits.map_or(1, |bits| ty.bits().div_ceil(bits));
             Timing { throughput: timing.throughput * turns as f32, ..timing }

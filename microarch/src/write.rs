@@ -28,9 +28,11 @@ impl Model {
             reorder_buffer,
             mispredict_penalty,
             fetch_alignment,
+            slow_edge_branches,
             threads,
             vector_bits,
             datapath_bits,
+            full_rate_bits,
             fusion,
             ports,
             passes_off,
@@ -45,20 +47,25 @@ impl Model {
             Fusion::AddressHalves => "address_halves",
         }));
         let (all_ports, passes_off) = (list(ports), list(passes_off));
-        let datapath = datapath_bits.map(|bits| format!("datapath_bits = {bits}\n")).unwrap_or_default();
+        let widths = [("datapath_bits", datapath_bits), ("full_rate_bits", full_rate_bits)];
+        let widths = widths
+            .map(|(field, bits)| bits.map(|bits| format!("{field} = {bits}\n")).unwrap_or_default())
+            .concat();
         let mut file = format!(
             "name = {name}\nsource = {source}\narch = \"{arch}\"\nfeatures = {features}\n\n\
              [core]\nissue_width = {issue_width}\nreorder_buffer = {reorder_buffer}\n\
-             mispredict_penalty = {mispredict_penalty}\nfetch_alignment = {fetch_alignment}\nthreads = {threads}\n\
-             vector_bits = {vector_bits}\n{datapath}fusion = {fusion}\nports = {all_ports}\npasses_off = {passes_off}\n\n\
+             mispredict_penalty = {mispredict_penalty}\nfetch_alignment = {fetch_alignment}\n\
+             slow_edge_branches = {slow_edge_branches}\nthreads = {threads}\n\
+             vector_bits = {vector_bits}\n{widths}fusion = {fusion}\nports = {all_ports}\npasses_off = {passes_off}\n\n\
              [caches]\nline = {line}\nl1 = {l1}\nl2 = {l2}\nl3 = {l3}\nmemory_latency = {memory_latency}\n\
              prefetched_stride = {prefetched_stride}\n\n[timings]\n"
         );
         for (class, timings) in Class::ALL.iter().zip(&self.timings) {
             let typed = timings.by_type.iter().map(|&(ty, timing)| (format!("-{ty}"), timing));
+            let widths = timings.by_width.iter().map(|&(bits, timing)| (format!("-{bits}"), timing));
             let vector = timings.vector.map(|timing| ("-vector".to_owned(), timing));
             for (suffix, Timing { latency, throughput, ports: set }) in
-                [(String::new(), timings.any)].into_iter().chain(vector).chain(typed)
+                [(String::new(), timings.any)].into_iter().chain(vector).chain(widths).chain(typed)
             {
                 let ports = list(
                     ports.iter().enumerate().filter(|(index, _)| set >> index & 1 != 0).map(|(_, port)| port),
@@ -106,6 +113,19 @@ mod tests {
     }
 
     #[test]
+    fn a_row_for_a_width_yields_to_an_exact_one_and_is_inherited() {
+        let model = Model::named("skylake-avx512").unwrap();
+        let throughput = |class, lane: Type, lanes| model.timing(class, lane.with_lanes(lanes)).throughput;
+        assert_eq!([8, 16].map(|lanes| throughput(Class::VectorShift, Type::I32, lanes)), [0.5, 1.0]);
+        assert_eq!(
+            [(Type::I16, 32), (Type::I32, 16)].map(|(ty, n)| throughput(Class::VectorMul, ty, n)),
+            [0.5, 1.0]
+        );
+        let ports = |class| model.timing(class, Type::F32.with_lanes(16)).ports;
+        assert_eq!(ports(Class::FloatFma), ports(Class::VectorAlu));
+    }
+
+    #[test]
     fn a_malformed_file_is_refused_with_its_line_and_field() {
         let file = Model::named("haswell").unwrap().to_file();
         for (start, replacement, complaint) in [
@@ -118,6 +138,7 @@ mod tests {
             ("fetch_alignment", "fetch_alignment = 1073741824", "core.fetch_alignment"),
             ("vector_bits", "vector_bits = 100", "core.vector_bits"),
             ("threads", "datapath_bits = 0", "core.datapath_bits"),
+            ("threads", "full_rate_bits = 200", "core.full_rate_bits"),
             ("line", "line = 48", "caches.line"),
             ("l2", "l2 = -1", "caches.l2"),
             ("l2", "l2 = ", "caches.l2"),

@@ -49,10 +49,17 @@ enum Gap<C> {
         target: Label,
         size: u32,
     },
-    /// Padding up to a multiple of `boundary`, if a loop of `length` bytes then spans fewer such blocks.
+    /// Padding before a loop of `length` bytes, by which it spans the fewest blocks of `boundary` bytes, and its last
+    /// `tail` bytes stay off their ends.
     Align {
         boundary: u32,
         length: u32,
+        tail: u32,
+    },
+    /// Padding that keeps the code up to `end`, a branch and what fuses with it, off the end of a block.
+    OffEdge {
+        boundary: u32,
+        end: Position,
     },
 }
 
@@ -156,23 +163,40 @@ impl<B: BranchEncoding> Assembler<B> {
     /// Leaves room for the padding before a loop.
     pub(super) fn open_loop(&mut self) -> Position {
         let start = self.position();
-        self.gaps.push((start.bytes, Gap::Align { boundary: 1, length: 0 }));
+        self.gaps.push((start.bytes, Gap::Align { boundary: 1, length: 0, tail: 0 }));
         start
     }
 
     /// Ends the loop that was opened at `start`. Returns about how long it is, and if it is aligned.
     pub(super) fn close_loop(&mut self, start: Position, boundary: u32) -> (u32, bool) {
-        let bytes = self.bytes.len() as u32 - start.bytes;
+        let (bytes, gaps) = (self.bytes.len() as u32, &self.gaps[start.gaps as usize..]);
         let size = |(_, gap): &(u32, Gap<B::Condition>)| match *gap {
-            Gap::Branch { condition, .. } => self.encoding.size(condition, -i64::from(bytes)),
-            Gap::Align { .. } => 0,
+            Gap::Branch { condition, .. } => self.encoding.size(condition, -i64::from(bytes - start.bytes)),
+            _ => 0,
         };
-        let length = bytes + self.gaps[start.gaps as usize..].iter().map(size).sum::<u32>();
+        let length_from = |index: usize| bytes - gaps[index].0 + gaps[index..].iter().map(size).sum::<u32>();
+        let tail =
+            gaps.iter().rposition(|(_, gap)| matches!(gap, Gap::OffEdge { .. })).map_or(0, length_from);
+        let length = length_from(0);
         let aligned = length <= MOST_ALIGNED_BLOCKS * boundary;
-        if aligned {
-            self.gaps[start.gaps as usize].1 = Gap::Align { boundary, length };
+        if aligned || tail > 0 {
+            self.gaps[start.gaps as usize].1 = Gap::Align { boundary, length, tail };
         }
         (length, aligned)
+    }
+
+    /// Leaves room for padding before a branch, which [`Assembler::close_branch`] must follow.
+    pub(super) fn open_branch(&mut self, boundary: u32) -> Position {
+        let start = self.position();
+        self.gaps.push((start.bytes, Gap::OffEdge { boundary, end: start }));
+        start
+    }
+
+    pub(super) fn close_branch(&mut self, start: Position) {
+        let position = self.position();
+        if let Gap::OffEdge { end, .. } = &mut self.gaps[start.gaps as usize].1 {
+            *end = position;
+        }
     }
 
     /// Starts a line table, with the place of the function itself.
@@ -247,10 +271,19 @@ impl<B: BranchEncoding> Assembler<B> {
         let mut shifts = vec![0; self.gaps.len() + 1];
         for round in 0.. {
             for (index, (bytes, gap)) in self.gaps.iter().enumerate() {
+                let start = bytes + shifts[index];
                 shifts[index + 1] = shifts[index]
                     + match *gap {
                         Gap::Branch { size, .. } => size,
-                        Gap::Align { boundary, length } => padding(bytes + shifts[index], boundary, length),
+                        Gap::Align { boundary, length, tail } => loop_padding(start, boundary, length, tail),
+                        Gap::OffEdge { boundary, end } => {
+                            let branches =
+                                self.gaps[index..end.gaps as usize].iter().map(|(_, gap)| match gap {
+                                    Gap::Branch { size, .. } => *size,
+                                    _ => 0,
+                                });
+                            edge_padding(start, boundary, end.bytes - bytes + branches.sum::<u32>())
+                        }
                     };
             }
             let mut grown = false;
@@ -293,7 +326,7 @@ impl<B: BranchEncoding> Assembler<B> {
                         &mut code,
                     );
                 }
-                Gap::Align { boundary, .. } => {
+                Gap::Align { boundary, .. } | Gap::OffEdge { boundary, .. } => {
                     code_align = code_align.max(boundary);
                     self.encoding.pad(shifts[index + 1] - shifts[index], &mut code);
                 }
@@ -335,9 +368,18 @@ fn address(shifts: &[u32], position: Position) -> u32 {
     position.bytes + shifts[position.gaps as usize]
 }
 
-fn padding(start: u32, boundary: u32, length: u32) -> u32 {
+fn loop_padding(start: u32, boundary: u32, length: u32, tail: u32) -> u32 {
     let into = start % boundary;
-    if (into + length).div_ceil(boundary) > length.div_ceil(boundary) { boundary - into } else { 0 }
+    let spans_more = (into + length).div_ceil(boundary) > length.div_ceil(boundary);
+    let head = if spans_more && length <= MOST_ALIGNED_BLOCKS * boundary { boundary - into } else { 0 };
+    // Here the padding for the last branch runs once, not on every trip.
+    head + edge_padding(start + head + length - tail, boundary, tail)
+}
+
+/// What moves `length` bytes to the next block, if they would reach the end of their own.
+fn edge_padding(start: u32, boundary: u32, length: u32) -> u32 {
+    let room = boundary - start % boundary;
+    if (room..boundary).contains(&length) { room } else { 0 }
 }
 
 #[cfg(test)]
@@ -361,7 +403,32 @@ mod tests {
             code.extend((distance as i32).to_le_bytes());
         }
         fn negated((): ()) {}
-        fn pad(&self, _: u32, _: &mut Vec<u8>) {}
+        fn pad(&self, bytes: u32, code: &mut Vec<u8>) {
+            code.extend(std::iter::repeat_n(0, bytes as usize));
+        }
+    }
+
+    #[test]
+    fn a_loops_branches_stay_off_the_ends_of_blocks() {
+        const TEST: u8 = 0x55;
+        for (before, body) in (0..32).flat_map(|before| (1..70).map(move |body| (before, body))) {
+            let mut assembler = Assembler::new(Words);
+            let header = assembler.new_label();
+            assembler.bytes = vec![1; before];
+            let start = assembler.open_loop();
+            assembler.bind(header);
+            for _ in 0..2 {
+                assembler.bytes.extend(vec![1; body]);
+                let branch = assembler.open_branch(32);
+                assembler.bytes.extend([TEST; 3]);
+                assembler.branch((), header);
+                assembler.close_branch(branch);
+            }
+            assembler.close_loop(start, 32);
+            let code = assembler.finish(Symbol::new(0)).unwrap().code;
+            let pairs: Vec<_> = (0..code.len()).filter(|&at| code[at..].starts_with(&[TEST; 3])).collect();
+            assert!(pairs.len() == 2 && pairs.iter().all(|at| at % 32 + 7 < 32), "{before} {body}");
+        }
     }
 
     #[test]

@@ -15,6 +15,14 @@ use super::{Emitter, Remarks, Target};
 /// A block of at most so many steps is copied in place of a jump to it.
 const MAX_COPIED_STEPS: usize = 4;
 
+/// How loops should lie in the blocks that the core fetches.
+#[derive(Clone, Copy)]
+pub(super) struct Alignment {
+    pub(super) boundary: u32,
+    /// Whether their branches should stay off the ends of those blocks.
+    pub(super) moves_branches: bool,
+}
+
 /// Where control can go from the block that is being encoded.
 pub(crate) struct Flow<'a> {
     /// The labels of its successors.
@@ -113,7 +121,7 @@ pub(super) fn emit<'a, T: Target>(
     allocated: &'a Allocated,
     frame: &'a Frame,
     emitter: &mut T::Emitter<'a>,
-    alignment: Option<u32>,
+    alignment: Option<Alignment>,
     remarks: &mut Remarks,
 ) {
     let mut layout = Layout { code, allocated, frame, destinations: hemi_ir::sized_map(code.blocks.len()) };
@@ -128,6 +136,18 @@ pub(super) fn emit<'a, T: Target>(
         let mut hot = order[blocks.clone()].iter().copied().filter(|&block| layout.is_hot(block));
         if let Some(first) = hot.next() {
             loop_ends[first] = hot.next_back().or(Some(first));
+        }
+    }
+    // For each block whose branch should stay off the edges, their distance.
+    let mut edges: SecondaryMap<BlockId, Option<u32>> = SecondaryMap::new();
+    if let Some(Alignment { boundary, moves_branches: true }) = alignment {
+        let mut end = 0;
+        let mut ranges: Vec<_> = code.loops.iter().map(|each| &each.blocks).collect();
+        ranges.sort_by_key(|blocks| blocks.start);
+        for blocks in ranges {
+            let new = (blocks.start.max(end)..blocks.end).map(|index| order[index]);
+            new.filter(|&block| layout.is_hot(block)).for_each(|block| edges[block] = Some(boundary));
+            end = end.max(blocks.end);
         }
     }
     order.retain(|&block| layout.destinations[block].is_none());
@@ -147,7 +167,7 @@ pub(super) fn emit<'a, T: Target>(
             emitter.prologue();
         }
         let next = order.get(position + 1).copied();
-        emit_steps::<T>(&layout, emitter, block, next);
+        emit_steps::<T>(&layout, emitter, block, next, edges[block]);
         match layout.jump_target(block).filter(|&target| Some(target) != next) {
             Some(target)
                 if layout.is_worth_copying(target)
@@ -155,12 +175,17 @@ pub(super) fn emit<'a, T: Target>(
                     && loop_ends[target].is_none() =>
             {
                 emitter.enter_block(target, !frame.frameless.contains(target));
-                emit_steps::<T>(&layout, emitter, target, next);
+                emit_steps::<T>(&layout, emitter, target, next, edges[block]);
             }
-            Some(target) => emitter.assembler().jump(Label::new(target.index())),
+            Some(target) => {
+                let assembler = emitter.assembler();
+                let start = edges[block].map(|boundary| assembler.open_branch(boundary));
+                assembler.jump(Label::new(target.index()));
+                start.into_iter().for_each(|start| assembler.close_branch(start));
+            }
             None => {}
         }
-        if let (Some((start, _, loc)), Some(boundary)) =
+        if let (Some((start, _, loc)), Some(Alignment { boundary, .. })) =
             (open_loop.take_if(|open| open.1 == block), alignment)
         {
             let (bytes, aligned) = emitter.assembler().close_loop(start, boundary);
@@ -174,19 +199,26 @@ pub(super) fn emit<'a, T: Target>(
     }
 }
 
-/// Encodes a block, but not the jump that may end it.
+/// Encodes a block, but not the jump that may end it. Its branch stays off the multiples of `edge`.
 fn emit_steps<'a, T: Target>(
     layout: &Layout<T::Inst>,
     emitter: &mut T::Emitter<'a>,
     block: BlockId,
     next: Option<BlockId>,
+    edge: Option<u32>,
 ) {
     let (code, allocated) = (layout.code, layout.allocated);
     let label = |block: BlockId| Label::new(layout.resolve(block).index());
     let successors: SmallVec<[Label; 2]> = code.blocks[block].successors.iter().copied().map(label).collect();
     let flow = Flow { successors: &successors, next: next.map(label), destinations: &layout.destinations };
     let mut steps = allocated.steps(block).iter().copied().peekable();
+    let (mut edge, mut branch) = (edge.filter(|_| successors.len() > 1), None);
+    // A conditional branch fuses with the step before it.
+    let steps_after_start = usize::from(successors.len() == 2);
     while let Some(step) = steps.next() {
+        if let Some(boundary) = edge.take_if(|_| steps.len() <= steps_after_start) {
+            branch = Some(emitter.assembler().open_branch(boundary));
+        }
         if let (Step::Copy { bank: Bank::Integer, from, to, .. }, Some(&Step::Inst(inst, start))) =
             (step, steps.peek())
             && let Op::Machine(machine) = &code.insts[inst].op
@@ -207,4 +239,5 @@ fn emit_steps<'a, T: Target>(
             }
         }
     }
+    branch.into_iter().for_each(|start| emitter.assembler().close_branch(start));
 }

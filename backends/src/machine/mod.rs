@@ -249,7 +249,10 @@ fn emit<T: Target>(
     if options.debug_info {
         emitter.assembler().record_lines(declared.loc);
     }
-    let alignment = options.align_loops.then_some(model.core.fetch_alignment);
+    let alignment = options.align_loops.then_some(layout::Alignment {
+        boundary: model.core.fetch_alignment,
+        moves_branches: model.core.slow_edge_branches,
+    });
     layout::emit::<T>(&code, allocated, &frame, &mut emitter, alignment, &mut remarks);
     let mut compiled =
         emitter.assembler().finish(func.symbol).ok_or_else(|| refusal("has 128 MiB of code or more"))?;
