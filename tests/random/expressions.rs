@@ -2,7 +2,7 @@
 
 use hemi_ir::Type;
 
-use crate::program::{ARRAYS, Amount, INTEGERS, Reach, STRUCT_BYTES, Writer};
+use crate::program::{ARRAYS, Amount, Counter, INTEGERS, Reach, STRUCT_BYTES, Writer};
 
 const INT_CONDS: [&str; 10] = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
 
@@ -47,6 +47,11 @@ impl Writer {
         let mut index = literal(Type::I64, offset.into());
         let counters = self.counters.clone();
         for (depth, counter) in counters.iter().enumerate() {
+            if self.one_in(14) {
+                let term = self.quotient_or_remainder(counter, size, &mut reach);
+                index = self.value(Type::I64, format!("add nsw {index}, {term}"));
+                continue;
+            }
             let usual = self.stride.unwrap_or(1);
             let constant = if self.one_in(5) { self.pick(&[0, 0, -1, -1, 2, 3, 4, -2, 11]) } else { usual };
             let by_n = counters.len() == 2 && depth == array % 2 && !self.one_in(4);
@@ -86,6 +91,23 @@ impl Writer {
         self.reaches.push(reach);
         let bytes = self.value(Type::I64, format!("mul nsw {index}, {size}"));
         self.value(Type::PTR, format!("ptradd inbounds %a{array}, {bytes}"))
+    }
+
+    /// An index that trips share, in runs or in turns. Widens `reach` by it, for elements of `size` bytes.
+    fn quotient_or_remainder(&mut self, counter: &Counter, size: i64, reach: &mut Reach) -> String {
+        let count = self.value(counter.ty, format!("load {}", counter.slot));
+        let narrow = if self.random.bool() {
+            let (zero, size) = (Amount { of_n: 0, constant: 0 }, Amount { of_n: 0, constant: size });
+            reach.terms.extend(counter.range.map(|end| ([zero, end], size)));
+            let (shift, bits) = (if counter.is_signed { "ashr" } else { "lshr" }, self.random.u8(1..=4));
+            self.value(counter.ty, format!("{shift} {count}, {bits}"))
+        } else {
+            let mask = self.pick(&[1, 3, 3, 5, 7, 15]);
+            reach.bytes[1] += mask * size;
+            self.value(counter.ty, format!("and {count}, {mask}"))
+        };
+        let extension = if counter.is_signed { "sext" } else { "zext" };
+        if counter.ty == Type::I64 { narrow } else { self.value(Type::I64, format!("{extension} {narrow}")) }
     }
 
     /// `n` at an integer type.

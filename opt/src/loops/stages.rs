@@ -47,6 +47,7 @@ pub(crate) struct Masked {
 /// An array at whose first whole cache line the main loop starts.
 pub(crate) struct Alignment {
     pub(crate) start: Polynomial,
+    pub(crate) descends: bool,
     /// The size of an element, and of a line.
     pub(crate) bytes: u32,
     pub(crate) line: u32,
@@ -317,8 +318,8 @@ impl<'a> Emitter<'a> {
     fn trips_before_line(&mut self, alignment: &Alignment, step: &Step, trips: Value) -> Value {
         let at = &mut self.at;
         let address = alignment.start.emit(at);
-        let negated = at.neg(address);
-        let bytes = at.and(negated, alignment.line - 1);
+        let distance = if alignment.descends { at.add(address, alignment.bytes) } else { at.neg(address) };
+        let bytes = at.and(distance, alignment.line - 1);
         let head = at.lshr(bytes, alignment.bytes.ilog2());
         let is_long = at.icmp(IntCond::Uge, trips, (LEAST_STEPS_TO_ALIGN * step.trips) as u64);
         at.select(is_long, head, 0)

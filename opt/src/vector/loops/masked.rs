@@ -44,12 +44,14 @@ pub(super) fn alignment(subject: &Subject, lanes: usize, model: &Model) -> Optio
     let candidates = subject.accesses.iter().filter_map(|access| {
         let (address, bytes) =
             (access.address.as_ref().filter(|address| address.is_fixed())?, access.ty.bytes());
-        let fills = address.step.as_constant() == Some(bytes.into()) && lanes as u32 * bytes >= line;
-        (fills && bytes.is_power_of_two()).then_some((access.is_store, bytes, &address.start))
+        let step = address.step.as_constant().filter(|step| step.unsigned_abs() == bytes.into())?;
+        let fills = lanes as u32 * bytes >= line && bytes.is_power_of_two();
+        fills.then_some((access.is_store, bytes, &address.start, step < 0))
     });
     // A store that splits a line costs more than a load.
-    let (_, bytes, start) = candidates.min_by_key(|&(is_store, bytes, _)| Reverse((is_store, bytes)))?;
-    Some(Alignment { start: start.clone(), bytes, line })
+    let (_, bytes, start, descends) =
+        candidates.min_by_key(|&(is_store, bytes, ..)| Reverse((is_store, bytes)))?;
+    Some(Alignment { start: start.clone(), descends, bytes, line })
 }
 
 fn is_nested(subject: &Subject) -> bool {

@@ -90,19 +90,7 @@ impl<'a> Widener<'a, '_> {
         let (_, access) = self.access(inst);
         let facts = self.facts(access);
         let Pattern::Strided { stride, span, offset, ref group } = access.pattern else {
-            // The trips that share an element, as those of `bits[i / 8]` do.
-            let mut runs = (1..=self.trips.ilog2()).rev().map(|log| 1 << log);
-            let run = runs
-                .find(|&run| self.is_steady(self.func[inst].args[0], run, MOST_STEADY_OPERATIONS))
-                .unwrap_or(1);
-            self.starts_at_multiple |= run > 1;
-            let elements = self.load_one_by_one(inst, run);
-            if run == self.trips {
-                return self.in_every_trip(elements);
-            }
-            let lanes = access.ty.lanes();
-            let picks = (0..self.trips * lanes).map(|lane| lane / lanes / run * lanes + lane % lanes);
-            return self.step.at().permute(elements, picks);
+            return self.load_computed(inst);
         };
 
         // With a gap at the end of the stride, a second half that ends at the last span stays within the array.
@@ -140,6 +128,14 @@ impl<'a> Widener<'a, '_> {
             let fields = self.concatenate(fields);
             return self.step.at().convert(Opcode::Trunc, fields, access.ty);
         }
+        if access.ty == Type::I8 && (stride, gap) == (8, 0) && self.trips > 2 && !self.permutes_bytes() {
+            // Four fields share the shuffle that picks their word.
+            let mut at = self.step.at();
+            let words = at.bitcast(halves[0], Type::I32.with_lanes(2 * self.trips));
+            let words = at.permute(words, (0..self.trips).map(|trip| 2 * trip + offset / 4));
+            let fields = at.lshr(words, offset as u32 % 4 * 8);
+            return at.convert(Opcode::Trunc, fields, access.ty);
+        }
         let places = self
             .places(access, stride, offset)
             .map(|place| if place < ty.lanes() { place } else { place + gap });
@@ -148,9 +144,34 @@ impl<'a> Widener<'a, '_> {
         at.shuffle(low, high, places)
     }
 
-    /// Loads what every `run`th trip does, each by itself.
-    fn load_one_by_one(&mut self, inst: Inst, run: usize) -> Value {
-        let (access, count) = (self.access(inst).1, self.trips / run);
+    /// A load whose address has no constant stride. Trips may share an element: in runs, as with `bits[i / 8]`, or
+    /// in turns, as with `key[i % 4]`.
+    fn load_computed(&mut self, inst: Inst) -> Value {
+        let (access, address, trips) = (self.access(inst).1, self.func[inst].args[0], self.trips);
+        let mut runs = (1..=trips.ilog2()).rev().map(|log| 1 << log);
+        let run = runs.find(|&run| self.is_steady(address, run, MOST_STEADY_OPERATIONS)).unwrap_or(1);
+        self.starts_at_multiple |= run > 1;
+        let period = self.period(address, MOST_STEADY_OPERATIONS).unwrap_or(trips);
+        let (count, lanes) = ((trips / run).min(period), access.ty.lanes());
+        let is_row = (2..trips).contains(&run)
+            && access.ty.lane_bits() >= 8
+            && self.step_of_runs(address, run, MOST_STEADY_OPERATIONS) == Some(access.ty.bytes().into());
+        let elements = if is_row {
+            let (first, facts) = (self.trip(address, 0), self.facts(access));
+            self.step.at().load(access.ty.with_lanes(lanes * count), first, facts)
+        } else {
+            self.load_one_by_one(inst, run, count)
+        };
+        if count == 1 {
+            return self.in_every_trip(elements);
+        }
+        let picks = (0..trips * lanes).map(|lane| lane / lanes / run % count * lanes + lane % lanes);
+        self.step.at().permute(elements, picks)
+    }
+
+    /// Loads what the first trips of `count` runs do, each by itself.
+    fn load_one_by_one(&mut self, inst: Inst, run: usize, count: usize) -> Value {
+        let access = self.access(inst).1;
         let facts = self.facts(access);
         // Scalars go into the low 128 bits of a register most cheaply, each as soon as it is loaded.
         let packs = if access.ty.is_vector() { 1 } else { count.min((128 / access.ty.bits()) as usize) };

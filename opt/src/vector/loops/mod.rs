@@ -9,6 +9,7 @@
 //! An innermost loop has its branches turned into masks. An outer loop keeps its inner ones, which
 //! all lanes run together, so each lane's sums keep their order.
 
+mod clock;
 mod control;
 mod dependence;
 mod dots;
@@ -16,6 +17,7 @@ mod extremes;
 mod masked;
 mod memory;
 mod plan;
+mod runs;
 mod searches;
 mod subject;
 mod widen;

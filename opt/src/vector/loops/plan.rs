@@ -9,6 +9,7 @@ use std::fmt;
 use hemi_ir::{Cursor, Edge, Effects, Function, Inst, IntCond, Loc, Opcode, Signature, Type, Value};
 use hemi_microarch::Model;
 
+use super::clock::Clock;
 use super::dependence::{Checks, Dependence};
 use super::dots::{Dot, NarrowSum};
 use super::subject::{Pattern, Subject, Variance};
@@ -80,7 +81,11 @@ impl Plan {
         }
         let Dependence { most_lanes, is_repeatable, checks } = Dependence::new(func, &subject, aliases)?;
         let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
-        let lane_counts = lane_counts(func, &subject, most_lanes.min(known_trips).min(MOST_LANES), cx.model);
+        let clock = Clock::new(func, &subject, cx.model);
+        let most = most_lanes.min(known_trips).min(MOST_LANES).min(clock.most_lanes);
+        let mut lane_counts = lane_counts(func, &subject, most, cx.model);
+        let slim = clock.lanes_to_try.filter(|&lanes| lane_counts.first() == Some(&(2 * lanes)));
+        lane_counts.splice(..0, slim);
         let innermost = flow.loops[form.id].children.first().copied().unwrap_or(form.id);
         // Left scalar, the loop would still be unrolled.
         let scalar_cycles =
@@ -95,7 +100,9 @@ impl Plan {
                     && lanes * stage.copies <= most_lanes
                     && can_hold_stores(&stage, &estimate, cx.model);
             }
-            let cycles = estimate.cycles(cx.model, stage.copies, true) / lanes as f32;
+            // Twice the instructions must keep up even beside another thread.
+            let cycles = if slim == Some(lanes) { Estimate::shared_cycles } else { Estimate::cycles };
+            let cycles = cycles(&estimate, cx.model, stage.copies, true) / lanes as f32;
             (stage, cycles)
         };
         // The most lanes show whether narrowing pays. Fewer are tried for as long as they keep up.
@@ -112,7 +119,11 @@ impl Plan {
                 .accesses
                 .iter()
                 .any(|access| lanes as u32 * access.ty.bits() >= cx.model.vector_bits());
-            let margin = if fills { LEAST_GAIN_FROM_WIDTH } else { 1.0 / LEAST_GAIN_FROM_WIDTH };
+            let margin = if fills || slim == Some(lanes) {
+                LEAST_GAIN_FROM_WIDTH
+            } else {
+                1.0 / LEAST_GAIN_FROM_WIDTH
+            };
             if best.as_ref().is_some_and(|best| best.1 * margin < found.1) {
                 break;
             }

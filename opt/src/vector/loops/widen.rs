@@ -170,42 +170,6 @@ impl Widener<'_, '_> {
         ends
     }
 
-    /// Whether a value, like `i / 16`, is the same on each run of `run` trips that starts at a multiple of their number.
-    pub(super) fn is_steady(&mut self, value: Value, run: usize, depth: u32) -> bool {
-        let (func, trips) = (self.func, run as u64);
-        let Some(&variance) = self.subject.variance.get(&value) else { return true };
-        let Some(data) = func.def_data(value).filter(|_| variance == Variance::Indexed && depth > 0) else {
-            return false;
-        };
-        let drops_trip = |count: u128| {
-            trips.is_power_of_two() && (trips.ilog2()..func.ty(value).bits()).any(|bits| count == bits.into())
-        };
-        if matches!(data.opcode, Opcode::LShr | Opcode::AShr)
-            && func.as_bits(data.args[1]).is_some_and(drops_trip)
-        {
-            return self.counts_from_multiple(data.args[0], run);
-        }
-        data.args.iter().all(|&arg| self.is_steady(arg, run, depth - 1))
-    }
-
-    /// Whether a value counts the trips, from a multiple of `run` on.
-    fn counts_from_multiple(&mut self, value: Value, run: usize) -> bool {
-        let starts_well = |start: i64| (start as u64).is_multiple_of(run as u64);
-        self.closed_form(value).is_some_and(|counter| {
-            counter.step.as_constant() == Some(1) && counter.start.as_constant().is_some_and(starts_well)
-        })
-    }
-
-    /// A value like `i % 8` as a constant, in a step that starts at a multiple of its trips anyway.
-    fn periodic(&mut self, value: Value) -> Option<Value> {
-        let [counter, mask] =
-            self.func.operands_of(Opcode::And, value).filter(|_| self.starts_at_multiple)?;
-        let mask = self.func.as_bits(mask).filter(|&mask| mask < self.trips as u128)?;
-        let (ty, trips) = (self.widened(self.func.ty(value)), 0..self.trips as u128);
-        self.counts_from_multiple(counter, self.trips)
-            .then(|| self.step.body.vector_constant(ty, trips.map(|trip| trip & mask)))
-    }
-
     pub(super) fn in_every_trip(&mut self, value: Value) -> Value {
         let (lanes, trips) = (self.step.body.ty(value).lanes(), self.trips);
         let mut at = self.step.at();
@@ -350,7 +314,7 @@ impl Widener<'_, '_> {
 
     /// A value as a function of the trip alone. Unlike a copy of its instructions, that also holds for a
     /// trip that does not use the value, in which their flags may be false, so other lanes can derive from it.
-    fn closed_form(&mut self, value: Value) -> Option<Affine> {
+    pub(super) fn closed_form(&mut self, value: Value) -> Option<Affine> {
         let affine = self.evolution.affine(self.func, value, View::Wrapping)?;
         affine.is_fixed().then_some(affine)
     }

@@ -62,10 +62,12 @@ fn vectorize(func: &mut Function, cx: &mut Context, whole_loops_only: bool) -> C
             let mut rest = &run[..];
             while rest.len() > 1 {
                 let most = rest.len().min((cx.model.vector_bits() / func.ty(rest[0].value).bits()) as usize);
-                let mut widths = (1..=most.max(1).ilog2()).rev().map(|log| 1 << log);
-                let taken = widths.find(|&lanes| site.try_group(func, &rest[..lanes], whole_loops_only, cx));
+                let widths = (1..=most.max(1).ilog2()).rev().map(|log| 1 << log);
+                let taken = widths
+                    .take(if whole_loops_only { 1 } else { usize::MAX })
+                    .find(|&lanes| site.try_group(func, &rest[..lanes], whole_loops_only, cx));
                 changed |= taken.is_some();
-                rest = &rest[taken.unwrap_or(1)..];
+                rest = &rest[taken.unwrap_or(if whole_loops_only { rest.len() } else { 1 })..];
             }
         }
         site.places.into_iter().flatten().for_each(|inst| func.append(block, inst));
