@@ -354,7 +354,8 @@ impl Select<'_> {
 
     fn across_parts(&mut self, a: Reg, b: Reg, pattern: &Pattern, float: bool) -> Reg {
         if pattern.size() == 64 {
-            return self.bytes_by_words(a, b, pattern);
+            let gathered = [4, 2].into_iter().find_map(|lane| self.gather_then_pick(a, b, pattern, lane));
+            return gathered.unwrap_or_else(|| self.bytes_by_words(a, b, pattern));
         }
         // Taking every other lane, and the reverse, are one step within the halves and one across.
         let before = Pattern::new(32, 1, |to| pattern.byte(swap_middle(to)));
@@ -397,6 +398,27 @@ impl Select<'_> {
             }
         }
         self.separately(a, b, pattern, float)
+    }
+
+    /// Two instructions, if each part of the result needs no more lanes of `lane` bytes than it holds.
+    fn gather_then_pick(&mut self, a: Reg, b: Reg, pattern: &Pattern, lane: usize) -> Option<Reg> {
+        let mut needed: [SmallVec<[usize; 16]>; 4] = Default::default();
+        for (to, from) in pattern.bytes() {
+            if !needed[to / 16].contains(&(from / lane)) {
+                needed[to / 16].push(from / lane);
+            }
+        }
+        let held = 16 / lane;
+        if needed.iter().any(|lanes| lanes.len() > held) {
+            return None;
+        }
+        let lanes = Pattern::new(pattern.size(), lane as u32, |to| needed[to / held].get(to % held).copied());
+        let gathered = self.permute(a.into(), b.into(), lanes, false);
+        let bytes = pattern.map(|to, from| {
+            let place = needed[to / 16].iter().position(|&own| own == from / lane)?;
+            Some(to / 16 * 16 + place * lane + from % lane)
+        });
+        Some(self.permute(gathered.into(), gathered.into(), bytes, false))
     }
 
     /// Moves the word that holds each even byte to its place, then that of each odd byte, and picks.
