@@ -10,6 +10,9 @@ use crate::clock::Measurement;
 /// In a mean against a peer, a speed-up counts as this at most, so that a few wins cannot hide many losses.
 pub const SPEED_UP_CAP: f64 = 3.0;
 
+/// What the second cache of a current core sustains.
+const CYCLES_PER_LINE: f64 = 2.0;
+
 /// The peer that untuned code is compared with too.
 pub const CRANELIFT: &str = "Cranelift";
 
@@ -52,9 +55,13 @@ impl Row {
     }
 
     pub fn set_prediction(&mut self, prediction: hemi::Prediction) {
-        self.predicted_cycles =
+        let (caches, bytes) = (hemi_microarch::Model::host().caches, self.array_bytes as u64);
+        // Arrays that outgrow the first cache come from the second in every call.
+        let lines = if bytes > caches.l1 { bytes / u64::from(caches.line) } else { 0 };
+        let in_loops =
             Some(prediction.scalar_cycles + prediction.vector_cycles).filter(|&cycles| cycles > 0.0);
-        let is_resident = self.array_bytes as u64 <= hemi_microarch::Model::host().caches.l2;
+        self.predicted_cycles = in_loops.map(|cycles| cycles.max(lines as f64 * CYCLES_PER_LINE));
+        let is_resident = bytes <= caches.l2;
         self.is_resident_vector_code = is_resident && prediction.vector_cycles > prediction.scalar_cycles;
     }
 
