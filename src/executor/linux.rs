@@ -27,10 +27,13 @@ impl Linux {
     pub(super) fn new(target: &Target) -> Result<Linux> {
         let model = &target.model().0;
         let is_foreign = Arch::host() != Some(model.arch);
+        let emulated = |here: Error| {
+            Qemu::new(model).map_err(|there| Error::new(format!("{}, and {}", here.message, there.message)))
+        };
         Ok(Linux {
             linker: if is_foreign { format!("{}-linux-gnu-gcc", model.arch) } else { "cc".to_owned() },
             has_other_floats: model.arch == Arch::Riscv64 && !model.has(Feature::D),
-            qemu: target.check_runs_here().is_err().then(|| Qemu::new(model)).transpose()?,
+            qemu: target.check_runs_here().err().map(emulated).transpose()?,
         })
     }
 

@@ -41,11 +41,7 @@ fn x86_64_cpu(model: &Model) -> Result<String> {
     if let Some(feature) =
         [Feature::Avx512f, Feature::AvxVnni].into_iter().find(|&feature| model.has(feature))
     {
-        return Err(Error::new(format!(
-            "neither this machine nor qemu has {}, which {} has",
-            feature.name(),
-            model.name
-        )));
+        return Err(Error::new(format!("qemu has no {} for {}", feature.name(), model.name)));
     }
     let switch = |feature: Feature| match feature {
         Feature::Sse3 => ",+pni".to_owned(),
