@@ -64,6 +64,12 @@ const BARE_END: &str =
 1: mov al, [rsi]\nshr al, 4\nadd al, 'a'\nout 0xe9, al\nlodsb\nand al, 15\nadd al, 'a'\nout 0xe9, al\nloop 1b
 mov al, '\\n'\nout 0xe9, al";
 
+/// What compiled code may call of the C library, which a bare machine lacks.
+const BARE_LIBRARY: &str = ".intel_syntax noprefix\n.globl memset, memcpy, memmove
+memset: mov r8, rdi\nmov eax, esi\nmov rcx, rdx\nrep stosb\nmov rax, r8\nret
+memcpy:\nmemmove: mov rax, rdi\nmov rcx, rdx\ncmp rdi, rsi\njbe 1f
+lea rdi, [rdi + rcx - 1]\nlea rsi, [rsi + rcx - 1]\nstd\n1: rep movsb\ncld\nret\n.section .note.GNU-stack\n";
+
 const BUFFERS: &str = ".data\n.balign 64\nbuffers: .incbin \"inputs\"\n.section .note.GNU-stack\n";
 
 /// Makes the calls of a table, and writes the buffers to standard output.
@@ -142,9 +148,10 @@ impl Emulator {
             tool(&format!("qemu-x86_64 -cpu {cpu},check=off program"))
         } else {
             write("boot.s", include_bytes!("boot.s"));
-            tool("cc -c boot.s driver.s");
+            write("library.s", BARE_LIBRARY.as_bytes());
+            tool("cc -c boot.s driver.s library.s");
             tool("ld -Ttext=0x7c00 --oformat=binary -o disk boot.o");
-            tool("ld -Ttext=0x100000 -e main -o program driver.o code.o");
+            tool("ld -Ttext=0x100000 -e main -o program driver.o library.o code.o");
             tool("objcopy -O binary -j .text -j .rodata -j .data -j .got program memory");
             bochs(&folder, cpu)?
         };
