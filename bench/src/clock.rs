@@ -1,7 +1,7 @@
 //! Measures cycles: by the CPU's counter where Linux offers it, and else by the wall clock.
 //!
-//! Without a counter, each round also times a chain of additions, which take one cycle each on every
-//! CPU, to learn the clock rate of that moment. Contestants take turns within a round, so that they
+//! Without a counter, a chain of additions follows each turn. They take one cycle each on every CPU, and so show
+//! the clock rate of that turn, which wide vectors may have lowered. Contestants take turns within a round, so that they
 //! meet the same conditions. Noise only adds time, so a contestant's cycles are those of its best round. Two
 //! contestants are compared round by round, since their best rounds may have met different conditions.
 
@@ -15,6 +15,7 @@ const TURN: Duration = Duration::from_micros(100);
 /// After so long, three rounds are enough.
 const PATIENCE: Duration = Duration::from_secs(3);
 const CHAIN_LENGTH: usize = 100;
+const CHAIN_TRIPS: u64 = 300;
 
 /// The cycles of one repetition.
 #[derive(Clone, serde::Serialize)]
@@ -80,12 +81,12 @@ impl Clock {
         let additions: extern "C" fn(u64) -> u64 =
             unsafe { std::mem::transmute(self.additions.address("additions")?) };
         let counts: Vec<u64> = contestants.iter().map(repetitions_in_a_turn).collect();
-        let (mut samples, mut cycle_lengths) = (vec![Vec::new(); contestants.len()], Vec::new());
+        let mut samples = vec![Vec::new(); contestants.len()];
+        // For each contestant, the ticks of a cycle.
+        let mut cycles = vec![if self.counter.is_some() { 1.0 } else { f64::INFINITY }; contestants.len()];
         let start = Instant::now();
         let mut order: Vec<usize> = (0..contestants.len()).collect();
         for round in (0..rounds).take_while(|&round| round < 3 || start.elapsed() < PATIENCE) {
-            const TRIPS: u64 = 1000;
-            cycle_lengths.push(self.ticks(|| _ = additions(TRIPS)) / (TRIPS as f64 * CHAIN_LENGTH as f64));
             // A long scalar turn slows the vector code after it for a millisecond, so no turn has a fixed predecessor.
             order.sort_by_cached_key(|&index| {
                 BuildHasherDefault::<DefaultHasher>::default().hash_one((round, index))
@@ -95,14 +96,13 @@ impl Clock {
                 // The turn before has had the caches and the predictors.
                 contestant(round, count.div_ceil(4));
                 samples[index].push(self.ticks(|| contestant(round, count)) / count as f64);
+                if self.counter.is_none() {
+                    let chain = self.ticks(|| _ = additions(CHAIN_TRIPS));
+                    cycles[index] = cycles[index].min(chain / (CHAIN_TRIPS as f64 * CHAIN_LENGTH as f64));
+                }
             }
         }
-        let cycle = if self.counter.is_some() {
-            1.0
-        } else {
-            cycle_lengths.into_iter().fold(f64::INFINITY, f64::min)
-        };
-        let summarize = |rounds: Vec<f64>| {
+        let summarize = |(rounds, cycle): (Vec<f64>, f64)| {
             let mut samples = rounds.clone();
             samples.sort_by(f64::total_cmp);
             Measurement {
@@ -111,7 +111,7 @@ impl Clock {
                 rounds,
             }
         };
-        Ok(samples.into_iter().map(summarize).collect())
+        Ok(samples.into_iter().zip(cycles).map(summarize).collect())
     }
 }
 
