@@ -56,8 +56,8 @@ impl Row {
 
     pub fn set_prediction(&mut self, prediction: hemi::Prediction) {
         let (caches, bytes) = (hemi_microarch::Model::host().caches, self.array_bytes as u64);
-        // Arrays that outgrow the first cache come from the second in every call.
-        let lines = if bytes > caches.l1 { bytes / u64::from(caches.line) } else { 0 };
+        // Arrays that outgrow the first cache by more than one of its ways come from the second in every call.
+        let lines = if bytes > caches.l1 + caches.l1 / 8 { bytes / u64::from(caches.line) } else { 0 };
         let in_loops =
             Some(prediction.scalar_cycles + prediction.vector_cycles).filter(|&cycles| cycles > 0.0);
         self.predicted_cycles = in_loops.map(|cycles| cycles.max(lines as f64 * CYCLES_PER_LINE));

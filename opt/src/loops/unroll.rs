@@ -21,6 +21,8 @@ const MOST_COPIES: usize = 8;
 pub(crate) const MOST_PLAIN_COPIES: usize = 4;
 /// The most micro-operations in a trip after unrolling.
 const LARGEST_TRIP: f32 = 160.0;
+/// The bits of accumulators for one sum, in a vector loop that may be short.
+const LONGEST_NESTED_TRIP: u32 = 1024;
 /// Doubling the copies must save this share of the cycles. A scalar loop must save more, as its
 /// count is more often small.
 const LEAST_GAIN: f32 = 0.02;
@@ -47,6 +49,10 @@ pub(crate) fn best_copies(
     let is_fickle = |around| counted.trips.inputs().any(|input| is_data(func, flow, around, input));
     let most_plain =
         if around.is_some_and(|around| size > 1 || is_fickle(around)) { 1 } else { MOST_PLAIN_COPIES };
+    // The chains of two runs overlap, so a short loop gains less from long trips than it loses to their ends.
+    let is_wide = may_be_short && size > 1 && model.core.reorder_buffer > 0;
+    let most_split =
+        if is_wide { (LONGEST_NESTED_TRIP / model.vector_bits().max(128)) as usize } else { MOST_COPIES };
     let turns = if size > 1 { model.vector_bits() / model.datapath_bits().max(1) } else { 1 } as f32;
     let mut copies = 1;
     loop {
@@ -56,7 +62,7 @@ pub(crate) fn best_copies(
         let is_held_back = split && estimate.latency / copies as f32 > estimate.work.cycles(model) * slack;
         let registers =
             estimate.registers + if split { estimate.carried_registers * (more as u32 - 1) } else { 0 };
-        let fits = more <= most.min(if is_held_back { MOST_COPIES } else { most_plain })
+        let fits = more <= most.min(if is_held_back { most_split } else { most_plain })
             && estimate.work.micro_ops() * more as f32 <= LARGEST_TRIP
             && (registers <= model.registers().vector || registers == estimate.registers);
         // A short trip leaves the fetch unit idle at its branch more often than the estimate knows,
@@ -65,6 +71,8 @@ pub(crate) fn best_copies(
         let is_short = match copies {
             // While loads queue for their ports, it has time to spare.
             _ if estimate.load_cycles * copies as f32 >= 2.5 * turns => false,
+            // So it has while a longer trip waits for one port.
+            _ if micro_ops >= 3.0 * width && estimate.work.cycles(model) * width >= 1.5 * micro_ops => false,
             1 => micro_ops < 4.0 * width && (micro_ops + 2.0 > width || model.core.threads > 1),
             _ => micro_ops < 3.0 * width,
         };
