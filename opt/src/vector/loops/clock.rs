@@ -13,7 +13,8 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn new(func: &Function, subject: &Subject, model: &Model) -> Clock {
+    /// `deepest` is the greatest depth of the function's loops.
+    pub(super) fn new(func: &Function, subject: &Subject, deepest: u32, model: &Model) -> Clock {
         let Some(bits) = model.core.full_rate_bits.filter(|&bits| bits < model.vector_bits()) else {
             return Clock { most_lanes: usize::MAX, lanes_to_try: None };
         };
@@ -24,9 +25,8 @@ impl Clock {
         let lanes = ((bits / widest) as usize).max(2);
 
         // The rate stays low long after the loop, and a deeper one probably has most of the work.
-        let loops = &subject.flow.loops;
-        let own = loops[subject.counted.form.id].depth + u32::from(subject.is_outer);
-        let is_minor = loops.inner_first().any(|other| loops[other].depth > own);
+        let is_minor =
+            subject.flow.loops[subject.counted.form.id].depth + u32::from(subject.is_outer) < deepest;
         // A divider takes a vector in parts.
         let mut insts = subject.blocks().iter().flat_map(|&block| func.body(block));
         let divides = insts.any(|&inst| matches!(func[inst].opcode, Opcode::FDiv | Opcode::Sqrt));

@@ -50,10 +50,11 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context) -> Changed {
     let candidates: Vec<Form> =
         Form::innermost(&flow).filter(|form| cx.is_untuned(func, form.header)).collect();
     let (aliases, uses) = (Aliases::new(func, &flow.cfg, cx.symbols), OutsideUses::new(func, &flow));
+    let deepest = flow.loops.inner_first().map(|id| flow.loops[id].depth).max().unwrap_or(0);
     let mut plans: Vec<Plan> = Vec::new();
     for inner in candidates {
         let mut try_loop = |form: Form, kind: &str| {
-            let plan = Plan::new(func, &flow, form, &aliases, &uses, cx);
+            let plan = Plan::new(func, &flow, form, &aliases, &uses, deepest, cx);
             plan.map_err(|reason| {
                 cx.remark(RemarkKind::Declined, form.loc(func), || format!("{kind} not vectorized: {reason}"))
             })

@@ -63,13 +63,14 @@ struct Planner<'a, 'f, 'c> {
 }
 
 impl Plan {
-    /// Plans a loop, or says why it stays as it is.
+    /// Plans a loop, or says why it stays as it is. `deepest` is the greatest depth of the function's loops.
     pub(super) fn new(
         func: &Function,
         flow: &Flow,
         form: Form,
         aliases: &Aliases,
         uses: &OutsideUses,
+        deepest: u32,
         cx: &Context,
     ) -> Result<Plan, String> {
         let counted = Counted::new(func, form, &mut Evolution::new(flow, form.id), uses)?;
@@ -81,7 +82,7 @@ impl Plan {
         }
         let Dependence { most_lanes, is_repeatable, checks } = Dependence::new(func, &subject, aliases)?;
         let known_trips = counted.trips.constant(func).map_or(usize::MAX, |trips| trips as usize);
-        let clock = Clock::new(func, &subject, cx.model);
+        let clock = Clock::new(func, &subject, deepest, cx.model);
         let most = most_lanes.min(known_trips).min(MOST_LANES).min(clock.most_lanes);
         let mut lane_counts = lane_counts(func, &subject, most, cx.model);
         let slim = clock.lanes_to_try.filter(|&lanes| lane_counts.first() == Some(&(2 * lanes)));
